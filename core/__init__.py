@@ -1,0 +1,1 @@
+"""The product without its interfaces: no ComfyUI, no argument parsing, no printing."""

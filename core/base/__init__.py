@@ -1,0 +1,1 @@
+"""Errors, settings, progress, files and devices."""

@@ -1,0 +1,50 @@
+"""Reading with clear errors; writing that leaves the whole result or nothing."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import InputError
+
+
+@contextmanager
+def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]:
+    """Turn a parser's complaint about `path`, which should hold `kind`, into an InputError."""
+    if not path.is_file():
+        raise InputError(path, "this is a folder" if path.is_dir() else "no such file", f"Give the path of {kind}")
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, *failures) as error:
+        cure = "If it is damaged or cut short, save or copy it again"
+        raise InputError(path, f"cannot be read as {kind} ({error})", cure) from error
+
+
+def check_writable(*paths: Path, force: bool) -> None:
+    """Fail before long work, not after it."""
+    for path in paths:
+        if path.is_dir():
+            raise InputError(path, "this is a folder", "Give a file name")
+        if path.exists() and not force:
+            raise InputError(path, "already exists", "Choose another output, or overwrite it with --force")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise InputError(folder, "this is not a folder that can be written to", "Choose another output")
+
+
+@contextmanager
+def atomic(*paths: Path) -> Iterator[list[Path]]:
+    """Yield a scratch name for each path. They take the real names only once all have been written."""
+    drafts = [path.with_name(f".{uuid.uuid4().hex}{path.suffix}") for path in paths]
+    try:
+        for path in paths:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        yield drafts
+        for draft, path in zip(drafts, paths, strict=True):
+            draft.replace(path)
+    finally:
+        for draft in drafts:
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""From depth files to one clean distance map."""

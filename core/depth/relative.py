@@ -1,0 +1,76 @@
+"""Metres from inverse depth of unknown scale and shift.
+
+On a level floor, true inverse distance is (drop of the ray) / (camera height). So the floor's stored values lie on a
+line against the drop, and that line gives the scale and the shift; with the right shift, walls come out straight too.
+"""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ..base.errors import InputError
+from ..sphere.images import wrap_pad
+from .depth import FARTHEST, Depth, downward, invert
+
+BLACK = 1.5 / 255  # allows for JPEG noise
+NO_FLOOR = (
+    "No flat floor was found in the depth map, so its scale is a guess: the ground is taken to lie, on average, "
+    "{:g} m below the camera. For true sizes, give depth in metres."
+)
+
+
+def from_inverse(values: np.ndarray, camera_height: float, subject: str | Path) -> Depth:
+    """`values` is [H, W], larger where nearer."""
+    values = values / values.max()
+    drop = downward(len(values))
+    if np.median(values[drop[:, 0] > 0.7]) <= np.percentile(values[np.abs(drop[:, 0]) < 0.1], 25):
+        cause = "the ground under the camera is no brighter than the horizon, so this is not a white-is-near map"
+        raise InputError(subject, cause, "If black is near, invert it; if it holds distances, set the depth kind")
+    black = values <= BLACK
+    # Eight bits and JPEG turn planes into rough stairs.
+    values = cv2.bilateralFilter(wrap_pad(values, 4), 9, 0.015, 3)[4:-4, 4:-4]
+    line = _floor_line(values)
+    notes: tuple[str, ...] = ()
+    if line is None:
+        to_drop, notes = _match_rows(values), (NO_FLOOR.format(camera_height),)
+    else:
+        to_drop = (values - line[1]) / line[0]
+    # Indoors, black is only the farthest wall. Outdoors it takes up much of the upper half.
+    if black[: len(black) // 2].mean() > 0.15:
+        to_drop[black] = 0
+    # Below the horizon, what is too far to have a depth is more ground.
+    to_drop = np.where(to_drop > 0.01, to_drop, drop)
+    inverse = to_drop / camera_height
+    return Depth(invert(np.where(inverse > 1 / FARTHEST, inverse, 0)), predicted=True, notes=notes)
+
+
+def _floor_line(values: np.ndarray) -> tuple[float, float] | None:
+    """Slope and offset of the floor's values against the drop, by RANSAC; None if no line is convincing."""
+    rng, drops = np.random.default_rng(0), downward(len(values))[:, 0]
+    rows = np.searchsorted(drops, rng.uniform(0.25, drops[-1], 4000))  # even over the solid angle
+    drop, value = drops[rows], values[rows, rng.integers(values.shape[1], size=len(rows))]
+    first, second = rng.integers(len(rows), size=(2, 1000))
+    keep = np.abs(drop[first] - drop[second]) > 0.1
+    first, second = first[keep], second[keep]
+    slopes = (value[first] - value[second]) / (drop[first] - drop[second])
+    offsets = value[first] - slopes * drop[first]
+    # By how much each sample lies above (+) or below (-) each candidate floor, in units of drop.
+    above = (value - offsets[:, None]) / np.maximum(slopes, 1e-3)[:, None] - drop
+    on = np.abs(above) < 0.025
+    # Things stand on a floor; little lies under it. And black cannot be nearer than about two camera heights.
+    scores = np.where(offsets > -0.5 * slopes, on.mean(1) - (above < -0.06).mean(1), -1)
+    floor = on[scores.argmax()]
+    if scores.max() < 0.25 or np.ptp(np.percentile(drop[floor], [10, 90])) < 0.2:
+        return None
+    slope, offset = np.polyfit(drop[floor], value[floor], 1)
+    return float(slope), float(offset)
+
+
+def _match_rows(values: np.ndarray) -> np.ndarray:
+    """Whatever the curve, give each value the drop of the row in which it is typical."""
+    half = len(values) // 2
+    typical = np.maximum.accumulate(np.median(values[half:], 1))
+    levels = np.linspace(BLACK, typical[-1], 24)  # few, so that the curve stays smooth
+    drops = np.interp(levels, typical, downward(len(values))[half:, 0])
+    return np.interp(values, [*levels, 2 * typical[-1]], [*drops, 2 * drops[-1]]).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Colour for what the panorama does not show."""

@@ -1,0 +1,1 @@
+"""The panorama type and its files."""

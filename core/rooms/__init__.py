@@ -1,0 +1,1 @@
+"""Generated rooms, ray-cast into panoramas with exact depth."""

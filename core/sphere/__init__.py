@@ -1,0 +1,1 @@
+"""Directions, panorama sampling, cameras and frames of reference."""

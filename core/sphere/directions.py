@@ -1,0 +1,70 @@
+"""Panorama pixels and directions. World frame: x forward (the centre column), y up, z right."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from ..base.jit import inline, prange, threaded_kernel
+
+
+def latitudes(height: int) -> np.ndarray:
+    """[H] radians at pixel centres, top row first."""
+    return np.pi * (0.5 - (np.arange(height) + 0.5) / height)
+
+
+def longitudes(width: int) -> np.ndarray:
+    """[W] radians at pixel centres."""
+    return 2 * np.pi * ((np.arange(width) + 0.5) / width - 0.5)
+
+
+def direction(longitude: np.ndarray, latitude: np.ndarray | float) -> np.ndarray:
+    parts = np.cos(latitude) * np.cos(longitude), np.sin(latitude), np.cos(latitude) * np.sin(longitude)
+    return np.stack(np.broadcast_arrays(*parts), -1, dtype=np.float32)
+
+
+@lru_cache(maxsize=4)
+def panorama_rays(height: int) -> np.ndarray:
+    """[H, 2H, 3] unit vectors through pixel centres. Shared between callers, so never write to it."""
+    return direction(longitudes(2 * height), latitudes(height)[:, None])
+
+
+def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("...i,...i->...", a, b)
+
+
+def length(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(dot(vectors, vectors))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(length(vectors), 1e-20)[..., None]
+
+
+@inline
+def pixel_at(x: float, y: float, z: float, height: int) -> tuple[float, float]:
+    """Column and row of a direction, with pixel centres at whole numbers."""
+    per_radian = height / math.pi
+    column = math.atan2(z, x) * per_radian + height - 0.5
+    return column, math.atan2(math.sqrt(x * x + z * z), y) * per_radian - 0.5
+
+
+@inline
+def nearest_pixel(x: float, y: float, z: float, height: int) -> tuple[int, int]:
+    """Row and column, as indices."""
+    column, row = pixel_at(x, y, z, height)
+    return min(max(int(row + 0.5), 0), height - 1), int(column + 0.5) % (2 * height)
+
+
+@threaded_kernel
+def _pixels(directions: np.ndarray, height: int, pixels: np.ndarray) -> None:
+    for n in prange(len(directions)):
+        pixels[n, 0], pixels[n, 1] = pixel_at(directions[n, 0], directions[n, 1], directions[n, 2], height)
+
+
+def to_pixels(directions: np.ndarray, height: int) -> np.ndarray:
+    """[..., 3] directions of any length to [..., 2] columns and rows."""
+    flat = np.ascontiguousarray(directions, np.float32).reshape(-1, 3)
+    pixels = np.empty((len(flat), 2), np.float32)
+    _pixels(flat, height, pixels)
+    return pixels.reshape(*directions.shape[:-1], 2)

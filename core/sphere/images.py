@@ -1,0 +1,58 @@
+"""Image operations that know a panorama has no edge."""
+
+import math
+
+import cv2
+import numpy as np
+
+from .directions import to_pixels
+
+
+def wrap_pad(image: np.ndarray, margin: int) -> np.ndarray:
+    """Surround a panorama with what really lies there: the other side of the seam, and of each pole."""
+    top, bottom = (np.roll(rows[::-1], image.shape[1] // 2, 1) for rows in (image[:margin], image[-margin:]))
+    tall = np.concatenate([top, image, bottom])
+    return np.concatenate([tall[:, -margin:], tall, tall[:, :margin]], 1)
+
+
+def blur(image: np.ndarray, sigma: float) -> np.ndarray:
+    """Gaussian blur, in pixels, that wraps."""
+    margin = min(math.ceil(3 * sigma), len(image))
+    return cv2.GaussianBlur(wrap_pad(image, margin), (2 * margin + 1,) * 2, sigma)[margin:-margin, margin:-margin]
+
+
+def dilate(image: np.ndarray, radius: int) -> np.ndarray:
+    """The largest value within `radius` pixels, of a mask or a float map; wraps."""
+    padded = wrap_pad(image.view(np.uint8) if image.dtype == bool else image, radius)
+    grown = cv2.dilate(padded, np.ones((2 * radius + 1,) * 2, np.uint8))
+    return grown[radius:-radius, radius:-radius].astype(image.dtype)
+
+
+def resize(image: np.ndarray, height: int) -> np.ndarray:
+    """To [height, 2 height]: averaged when it shrinks, linear across the seam when it grows."""
+    if image.shape[:2] == (height, 2 * height):
+        return image
+    if height <= len(image):
+        return cv2.resize(image, (2 * height, height), interpolation=cv2.INTER_AREA)
+    rows, columns = len(image) / height, image.shape[1] / (2 * height)
+    to_padded = np.array([[columns, 0, columns / 2 + 0.5], [0, rows, rows / 2 + 0.5]])
+    flags = cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
+    return cv2.warpAffine(wrap_pad(image, 1), to_padded, (2 * height, height), flags=flags)
+
+
+class Sampler:
+    """Looks a panorama up by direction, bicubically."""
+
+    MARGIN = 3
+    ROW = 4096  # OpenCV takes maps under 32,768 a side, so lookups are folded into rows
+
+    def __init__(self, image: np.ndarray) -> None:
+        self.height, self.padded = len(image), wrap_pad(image, self.MARGIN)
+
+    def __call__(self, directions: np.ndarray) -> np.ndarray:
+        """[..., 3] to [..., C], in the image's own type."""
+        pixels = to_pixels(directions, self.height).reshape(-1, 2) + self.MARGIN
+        folded = np.pad(pixels, ((0, self.ROW - len(pixels) % self.ROW), (0, 0))).reshape(-1, self.ROW, 2)
+        values = cv2.remap(self.padded, folded[..., 0].copy(), folded[..., 1].copy(), cv2.INTER_CUBIC)
+        channels = self.padded.shape[2]
+        return values.reshape(-1, channels)[: len(pixels)].reshape(*directions.shape[:-1], channels)

@@ -1,0 +1,1 @@
+"""Gaussian splats: the type, rendering, fitting and files."""

@@ -1,0 +1,1 @@
+"""Four ways to blend the same binned splats into pixels."""

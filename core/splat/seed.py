@@ -1,0 +1,101 @@
+"""First splats: one flat Gaussian for each cell of the surface, lying in it."""
+
+from bisect import bisect_left
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+
+from ..base.jit import prange, threaded_kernel
+from ..base.settings import FitSettings
+from ..sphere.directions import dot, length, unit
+from ..sphere.images import blur, resize
+from ..surface.layer import NO_PLANE, Layer, corner_distances, corner_rays
+from ..surface.surface import ORIGIN, Surface
+from .cells import Cells, single_pixels
+from .splats import Splats
+
+# Tolerances to choose from, finest first; see `Cells.cut`.
+TOLERANCES = 2e-4 * 2.0 ** np.arange(0, 28, 0.5)
+INVENTED = 4.0  # times the tolerance for a patch, whose detail is only a guess
+BACKDROP_ROWS = 48
+OPACITY = 0.95
+
+
+def seed_splats(surface: Surface, settings: FitSettings, budget: int) -> Splats:
+    """As many splats as the detail asks for, up to `budget`."""
+    layers = surface.layers
+    if not settings.merge and sum(np.count_nonzero(layer.distance) for layer in layers) <= budget:
+        return Splats.join([_discs(layer, single_pixels(layer)) for layer in layers])
+    source = Cells(layers[0])
+    # Patches go first, one at a time to bound memory, and together take at most a third.
+    areas = [np.count_nonzero(layer.distance) for layer in layers[1:]]
+    shares = [budget // 3 * area // sum(areas) for area in areas]
+    parts = [
+        _discs(layer, _finest(Cells(layer), share, INVENTED)) for layer, share in zip(layers[1:], shares, strict=True)
+    ]
+    return Splats.join([_discs(layers[0], _finest(source, budget - sum(map(len, parts)), 1.0)), *parts])
+
+
+def _finest(cells: Cells, budget: int, coarsening: float) -> np.ndarray:
+    """The finest cut within the budget, by bisection; or the coarsest there is."""
+    finest = cells.cut(coarsening * TOLERANCES[0])
+    if len(finest) <= budget:
+        return finest
+    index = bisect_left(TOLERANCES[:-1], True, key=lambda tolerance: len(cells.cut(coarsening * tolerance)) <= budget)
+    return cells.cut(coarsening * TOLERANCES[index])
+
+
+def backdrop(surface: Surface) -> Splats:
+    """A closed, blurred copy of the background behind the sky, for gaps that no stop looked into."""
+    source = surface.layers[0]
+    weight = np.minimum(source.distance, 20)[..., None] ** 2  # favour what is far
+    weighted = blur(resize(np.dstack([source.image * weight, weight]), BACKDROP_ROWS), 1.0)
+    image = (weighted[..., :3] / weighted[..., 3:]).round().astype(np.uint8)
+    grid = image.shape[:2]
+    shell = Layer(ORIGIN, image, np.full(grid, 1.2 * surface.sky, np.float32), np.full(grid, NO_PLANE, np.int8))
+    return _discs(shell, single_pixels(shell), tighten=0.0)
+
+
+@threaded_kernel
+def _measure(
+    cells: np.ndarray, image: np.ndarray, corners: np.ndarray, rays: np.ndarray, quads: np.ndarray, colours: np.ndarray
+) -> None:
+    """Each cell's four corners, and its mean colour."""
+    for n in prange(len(cells)):
+        top, bottom, left, right = cells[n, 0], cells[n, 1], cells[n, 2], cells[n, 3]
+        count, nearest, farthest = 0, np.inf, 0.0
+        for v in range(top, bottom):
+            for u in range(left, right):
+                if corners[v, u, 0] > 0:
+                    count += 1
+                    nearest, farthest = min(nearest, corners[v, u, 0]), max(farthest, corners[v, u, 0])
+                    for channel in range(3):
+                        colours[n, channel] += image[v, u, channel]
+        # Only a tight budget leaves a cell across a depth edge or a patch's rim. It then faces the camera.
+        broken = count < (bottom - top) * (right - left) or farthest > 1.5 * nearest
+        for k in range(4):
+            low, far_side = k >= 2, k in (1, 2)
+            reach = corners[bottom - 1 if low else top, right - 1 if far_side else left, k]
+            for axis in range(3):
+                ray = rays[bottom if low else top, right if far_side else left, axis]
+                quads[n, k, axis] = ray * (farthest if broken else reach)
+        for channel in range(3):
+            colours[n, channel] /= 255 * count
+
+
+def _discs(layer: Layer, cells: np.ndarray, tighten: float = 0.28) -> Splats:
+    quads, colours = np.empty((len(cells), 4, 3), np.float32), np.zeros((len(cells), 3), np.float32)
+    _measure(cells, layer.image, corner_distances(layer.distance), corner_rays(len(layer.image)), quads, colours)
+    # Neighbours must overlap enough to be opaque. Viewers widen small splats themselves, so those can be tighter.
+    high, wide = (np.float32(0.78) - np.float32(tighten) / (cells[:, k + 1] - cells[:, k]) for k in (0, 2))
+    diagonal, other = (quads[:, 2] - quads[:, 0]) / 2, (quads[:, 1] - quads[:, 3]) / 2
+    a, b = (diagonal + other) * wide[:, None], (diagonal - other) * high[:, None]
+    # The principal axes of the ellipse that has a and b as conjugate radii.
+    turn = np.arctan2(2 * dot(a, b), dot(a, a) - dot(b, b))[:, None] / 2
+    major, minor = a * np.cos(turn) + b * np.sin(turn), b * np.cos(turn) - a * np.sin(turn)
+    first, third = unit(major), unit(np.cross(major, minor))
+    quats = Rotation.from_matrix(np.stack([first, np.cross(third, first), third], -1)).as_quat()[:, [3, 0, 1, 2]]
+    scales = np.stack([length(major), length(minor), 0.1 * length(minor)], 1).clip(min=1e-6)
+    fields = quads.mean(1) + layer.origin, scales, quats, np.full(len(cells), OPACITY), colours
+    return Splats(*(torch.from_numpy(field.astype(np.float32)) for field in fields))

@@ -1,0 +1,1 @@
+"""The scene as a mesh: build, cast to a new position, complete, fuse."""

@@ -1,0 +1,114 @@
+"""The scene as a mesh: the source panorama, and the patches that have been fused into it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..depth.depth import FARTHEST, Depth, invert
+from ..depth.edges import spread, without_fringes
+from ..depth.prepare import prepare
+from ..panorama.panorama import Panorama
+from ..sphere.directions import panorama_rays
+from ..sphere.images import dilate
+from .free_space import FreeSpace
+from .layer import NO_PLANE, Layer, quads
+from .planes import find_planes
+from .raycast import Raycaster, triangulate
+
+ORIGIN = np.zeros(3, np.float32)
+
+
+@dataclass(frozen=True)
+class View:
+    """What a bundle of rays from one position meets. Where they meet nothing, all but `plane` is zero."""
+
+    position: np.ndarray  # [3]
+    image: np.ndarray  # [H, W, 3] bytes
+    distance: np.ndarray  # [H, W] metres
+    plane: np.ndarray  # [H, W] index into `Surface.planes`, or NO_PLANE
+    seen: np.ndarray  # [H, W] whether it is in the source panorama, as opposed to invented
+
+
+class _Mesh:
+    """Consecutive layers in one acceleration structure."""
+
+    def __init__(self, quads: np.ndarray, layer: np.ndarray, plane: np.ndarray) -> None:
+        self.quads, self.layer, self.plane = quads, layer, plane
+
+    @cached_property
+    def caster(self) -> Raycaster:
+        return Raycaster(triangulate(self.quads))
+
+    def __add__(self, other: "_Mesh") -> "_Mesh":
+        pairs = (self.quads, other.quads), (self.layer, other.layer), (self.plane, other.plane)
+        return _Mesh(*map(np.concatenate, pairs))
+
+
+@dataclass(frozen=True)
+class Surface:
+    panorama: Panorama  # as given; the first layer's picture has its fringes removed
+    layers: tuple[Layer, ...]
+    planes: np.ndarray  # [P, 3] normals of the large planes
+    free_space: FreeSpace
+    sky: float  # radius of the shell, metres
+    _meshes: tuple[_Mesh, ...]
+
+    @classmethod
+    def build(cls, panorama: Panorama, depth: Depth) -> "Surface":
+        distance = prepare(depth, panorama)
+        solid = distance > 0
+        sky = float(np.clip(10 * distance.max(), 200, 2 * FARTHEST))
+        distance = np.where(solid, distance, np.float32(sky))
+        corners, plane = quads(distance), np.full(distance.shape, NO_PLANE, np.int8)
+        planes, plane[solid] = find_planes(corners[solid.ravel()], depth.predicted)
+        fringe = max(panorama.height // 340, 2) if depth.predicted else 1
+        layer = Layer(ORIGIN, without_fringes(panorama.image, invert(distance), fringe), distance, plane)
+        mesh = _Mesh(corners, np.zeros(len(corners), np.int16), plane.ravel())
+        return cls(panorama, (layer,), planes, FreeSpace(((ORIGIN, distance),)), sky, (mesh,))
+
+    def trace(self, origins: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For [N, 3] rays: distance (infinite for a miss), layer (-1) and plane of the first hit."""
+        distance = np.full(len(rays), np.inf, np.float32)
+        layer, plane = np.full(len(rays), -1, np.int16), np.full(len(rays), NO_PLANE, np.int8)
+        for mesh in self._meshes:
+            hits = mesh.caster(origins, rays)
+            # Patches overlap what they continue; there the older layer wins.
+            nearer = np.flatnonzero(hits.distance < 0.99 * distance)
+            quad = hits.triangle[nearer] // 2
+            distance[nearer], layer[nearer], plane[nearer] = hits.distance[nearer], mesh.layer[quad], mesh.plane[quad]
+        return distance, layer, plane
+
+    def cast(self, position: np.ndarray, rays: np.ndarray) -> View:
+        """`rays` is [H, W, 3], of unit length."""
+        shape, rays, position = rays.shape[:2], rays.reshape(-1, 3), position.astype(np.float32)
+        distance, layer, plane = self.trace(position, rays)
+        distance[layer < 0] = 0
+        points = position + rays * distance[:, None]
+        image = self.layers[0].sampler(points)  # most rays end there; the rest are overwritten
+        others = np.flatnonzero(layer)
+        for index in np.unique(layer[others]):
+            hit, patch = others[layer[others] == index], self.layers[index]
+            image[hit] = patch.sampler(points[hit] - patch.origin) if index > 0 else 0
+        grids = distance.reshape(shape), plane.reshape(shape), (layer == 0).reshape(shape)
+        return View(position, image.reshape(*shape, 3), *grids)
+
+    def fuse(self, view: View, new: np.ndarray) -> "Surface":
+        """Add the `new` pixels of a panoramic view, less those that an earlier view saw through."""
+        points = view.position + panorama_rays(len(new))[new] * view.distance[new][:, None]
+        kept = new.copy()
+        kept[new] = ~self.free_space.contains(points) & (view.distance[new] > 0)
+        if not kept.any():
+            return self
+        # Lookups at the rim of the patch must not pick up the foreground beside it.
+        image = spread(view.image, np.ones(kept.shape, np.float32), dilate(kept, 2) & ~kept, 2)
+        layer = Layer(view.position, image, view.distance * kept, view.plane)
+        meshes = [*self._meshes, _Mesh(layer.quads(), np.full(kept.sum(), len(self.layers), np.int16), view.plane[kept])]
+        # Merging like sizes keeps both the rebuilding and the number of structures logarithmic.
+        while len(meshes) > 2 and len(meshes[-2].quads) < 8 * len(meshes[-1].quads):
+            meshes[-2:] = [meshes[-2] + meshes[-1]]
+        return replace(self, layers=(*self.layers, layer), _meshes=tuple(meshes))
+
+    def after_seeing(self, view: View) -> "Surface":
+        """The same mesh, with the space that a panoramic view saw through closed to later patches."""
+        return replace(self, free_space=self.free_space.including(view.position, view.distance))

@@ -1,0 +1,1 @@
+"""Camera paths: the type, its file, fixed shapes and the planner."""

@@ -1,0 +1,74 @@
+"""Paths through a surface's free space."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d, minimum_filter1d
+
+from ..base.errors import InputError
+from ..base.settings import RingSettings
+from ..sphere.directions import direction, latitudes, length, longitudes
+from ..surface.surface import ORIGIN, Surface
+from .trajectory import Trajectory
+
+KNOTS = 24
+OPEN = 10.0  # metres; one panorama says too little about anything farther to walk towards it
+SPOKES, MARKS = 192, 48  # directions tried, and places along each
+
+
+def plan_ring(surface: Surface, settings: RingSettings) -> Trajectory:
+    """RoamScene3D's ring (eq. 6), joined to the camera, and drawn in wherever it would come too near to anything.
+
+    A camera that already stands nearer to something than the clearance sets the clearance instead.
+    """
+    space, azimuths = surface.free_space, longitudes(SPOKES)
+    clearance = min(settings.clearance, 0.95 * float(space.clearance(ORIGIN[None])[0]))
+    radii = settings.reach * _free_distance(surface.layers[0].distance, azimuths)
+
+    def clear(points: np.ndarray) -> np.ndarray:
+        return (space.clearance(points.reshape(-1, 3)).reshape(points.shape[:-1]) >= clearance) & space.contains(points)
+
+    marks = radii[:, None] * np.linspace(0, 1, MARKS + 1)[1:]
+    reached = np.logical_and.accumulate(clear(direction(azimuths, 0.0)[:, None] * marks[..., None]), 1)
+    radii = _smooth(np.maximum((marks * reached).max(1), 1e-3), SPOKES // KNOTS)
+
+    # Leave and return where the ring is nearest, so that the least of it is lost.
+    knots = (radii.argmin() + np.arange(1, KNOTS) * (SPOKES // KNOTS)) % SPOKES
+    points = np.vstack([ORIGIN, direction(azimuths[knots], 0.0) * radii[knots, None]])
+    for attempt in range(100):
+        ring = Trajectory(points.round(5), closed=True)
+        curve = ring.curve()
+        blocked = curve[~clear(curve)]
+        if not len(blocked):
+            return ring
+        guilty = np.unique(length(blocked[:, None] - points[1:]).argmin(1)) + 1
+        points[guilty if attempt < 20 else slice(None)] *= 0.93
+    raise InputError("depth", "there is no free space round the camera", "Check the depth map and its units")
+
+
+def _free_distance(distance: np.ndarray, azimuths: np.ndarray) -> np.ndarray:
+    """The paper's D: how far it is to the nearest thing at eye level, in each direction."""
+    nearest = distance[np.abs(latitudes(len(distance))) < 0.06].min(0)
+    nearest = _smooth(np.minimum(nearest, min(OPEN, 2 * np.median(nearest))), len(nearest) // 16)
+    return np.interp(azimuths, longitudes(len(nearest)), nearest, period=2 * np.pi)
+
+
+def _smooth(radii: np.ndarray, window: int) -> np.ndarray:
+    """Rounded off from the inside."""
+    return gaussian_filter1d(minimum_filter1d(radii, window + 1, mode="wrap"), window / 4, mode="wrap")
+
+
+def require_passable(surface: Surface, trajectory: Trajectory, subject: str | Path) -> None:
+    """Refuse a user's path that goes through something. It may go behind things, and at any height."""
+    curve = trajectory.curve()
+    steps = np.diff(curve, axis=0)
+    moving = np.flatnonzero(length(steps) > 1e-7)
+    crossing = moving[surface.trace(curve[moving], steps[moving])[0] <= 1] if len(moving) else moving
+    if len(crossing):
+        x, y, z = place = curve[crossing[0]]
+        number = length(trajectory.points - place).argmin() + 1
+        cause = f"the path goes through a surface at ({x:.2f}, {y:.2f}, {z:.2f}), near point {number}"
+        raise InputError(subject, cause, "Move that point into free space")
+    if not surface.free_space.contains(curve).any():
+        cure = "Points are [forward, up, right] in metres from the camera, so eye level is 0"
+        raise InputError(subject, "no part of the path is in sight of the panorama's camera", cure)

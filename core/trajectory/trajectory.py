@@ -1,0 +1,103 @@
+"""A camera path, and its file."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from ..base.errors import InputError
+from ..base.files import reading
+from ..sphere.directions import length
+
+VERSION = 1
+MAX_POINTS = 100_000
+MAX_COORDINATE = 10_000  # metres
+EXAMPLE = 'Write it as {"version": 1, "closed": false, "points": [[0, 0, 0], [1, 0, 0]]}'
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """Walked at constant speed along a cubic spline or, with `frames` timing, one point per video frame."""
+
+    points: np.ndarray  # [N, 3] metres, world frame
+    closed: bool = False
+    timing: Literal["speed", "frames"] = "speed"
+
+    def sample(self, count: int) -> np.ndarray:
+        """[count, 3] positions, evenly spaced in time. A closed path stops one step short of its start."""
+        knots = self._knots()
+        if self.timing == "frames":
+            curve, times = knots, np.arange(len(knots), dtype=float)
+        else:
+            curve = self.curve()
+            times = _mileage(curve)
+        wanted = np.linspace(0, times[-1], count, endpoint=not self.closed)
+        return np.stack([np.interp(wanted, times, axis) for axis in curve.T], -1)
+
+    def curve(self) -> np.ndarray:
+        """The whole way, as a fine polyline."""
+        knots = self._knots()
+        if self.timing == "frames":
+            return knots
+        chords = _mileage(knots)
+        spline = CubicSpline(chords, knots, bc_type="periodic" if self.closed else "natural")
+        pieces = (len(knots) - 1) * max(2048 // len(knots), 4)
+        return spline(np.interp(np.linspace(0, len(knots) - 1, pieces + 1), np.arange(len(knots)), chords))
+
+    @property
+    def length(self) -> float:
+        return float(_mileage(self.curve())[-1])
+
+    def _knots(self) -> np.ndarray:
+        return np.vstack([self.points, self.points[:1]]) if self.closed else self.points
+
+    def to_json(self) -> str:
+        head = json.dumps({"version": VERSION, "closed": self.closed, "timing": self.timing})
+        rows = ",\n  ".join(json.dumps(point) for point in self.points.tolist())
+        return f'{head[:-1]}, "points": [\n  {rows}\n]}}\n'
+
+    @classmethod
+    def from_json(cls, text: str | bytes, subject: str | Path) -> "Trajectory":
+        try:
+            fields = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(subject, f"is not JSON ({error})", EXAMPLE) from error
+        if not isinstance(fields, dict) or not isinstance(fields.get("points"), list):
+            raise InputError(subject, 'has no list of "points"', EXAMPLE)
+        if fields.get("version", VERSION) != VERSION:
+            raise InputError(subject, f"has version {fields['version']!r}, not {VERSION}", "Update PanoRoam")
+        closed, timing = fields.get("closed", False), fields.get("timing", "speed")
+        if not isinstance(closed, bool):
+            raise InputError(subject, f'"closed" is {closed!r}', "Write true or false, without quotes")
+        if timing not in ("speed", "frames"):
+            raise InputError(subject, f'"timing" is {timing!r}', 'Write "speed" or "frames"')
+        points = _checked_points(fields["points"], subject)
+        if timing == "speed":
+            if closed and len(points) > 2 and length(points[0] - points[-1]) < 1e-6:
+                points = points[:-1]  # the usual way to write a loop
+            if len(repeats := np.flatnonzero(length(np.diff(points, axis=0)) < 1e-6)):
+                raise InputError(subject, f"point {repeats[0] + 2} repeats the one before it", "Remove it")
+        return cls(points, closed, timing)
+
+
+def read_trajectory(path: Path) -> Trajectory:
+    with reading(path, "a path.json file"):
+        return Trajectory.from_json(path.read_bytes(), path)
+
+
+def _checked_points(points: list[Any], subject: str | Path) -> np.ndarray:
+    if not 2 <= len(points) <= MAX_POINTS:
+        raise InputError(subject, f"has {len(points)} point(s)", f"Give from 2 to {MAX_POINTS:,}")
+    for number, point in enumerate(points, 1):
+        triple = isinstance(point, list) and len(point) == 3
+        if not triple or not all(type(value) in (int, float) and abs(value) <= MAX_COORDINATE for value in point):
+            cure = f"Write [x, y, z] as three numbers, in metres, within {MAX_COORDINATE:,}"
+            raise InputError(subject, f"point {number} is {point!r:.60}", cure)
+    return np.array(points, float)
+
+
+def _mileage(polyline: np.ndarray) -> np.ndarray:
+    return np.append(0, np.cumsum(length(np.diff(polyline, axis=0))))

@@ -1,0 +1,1 @@
+"""Writing 360 video."""
