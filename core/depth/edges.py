@@ -70,7 +70,13 @@ def ramps(inverse: np.ndarray) -> np.ndarray:
     level = 1.5 * inverse * cosine / np.copysign(np.abs(drop).clip(min=0.02), drop)
     south -= np.clip(south, np.minimum(level, 0), np.maximum(level, 0))
     # Far away, one grey level is a large relative step. Slopes under a floor's own are let be.
-    return np.hypot(east, south) > STEEP * np.maximum(inverse, 0.08 * np.median(inverse[-len(inverse) // 4 :]))
+    slope = np.hypot(east, south) / np.maximum(inverse, 0.08 * np.median(inverse[-len(inverse) // 4 :]))
+    # A very blurred edge is less steep, but unlike a slanted wall it is a narrow ridge in the slope.
+    radius = max(len(inverse) // 48, 1)
+    broad = dilate(-dilate(-slope, radius), radius)
+    # A low step is better left as a slope than torn open.
+    high = dilate(inverse, radius // 2 + 1) > -1.15 * dilate(-inverse, radius // 2 + 1)
+    return high & ((slope > STEEP) | (slope > STEEP / 2 + broad))
 
 
 @kernel

@@ -31,7 +31,7 @@ def fill(canvas: Canvas) -> np.ndarray:
     order = np.argsort(key, kind="stable")
     starts = np.append(np.unique(key[order], return_index=True)[1], len(order))
     leaders = holes.pixels[order[starts[:-1]]]
-    axes = _shift_axes(canvas.planes, view.plane.take(leaders), points[leaders])
+    axes = _shift_axes(canvas.planes.normals, view.plane.take(leaders), points[leaders])
     sources = np.where(view.seen & ~holes.mask, view.distance, 0)
     scene = colours, points, sources, view.plane
     _clone(scene, holes.pixels[order], holes.donors[order], canvas.weights[order], starts, axes, order, filled)
@@ -43,8 +43,8 @@ def fill(canvas: Canvas) -> np.ndarray:
 
 def _shift_axes(planes: np.ndarray, labels: np.ndarray, points: np.ndarray) -> np.ndarray:
     """[T, 2, 3] directions within each tile's surface: level and upright on a wall, along the main wall on a floor."""
-    normals = np.where((labels == NO_PLANE)[:, None], unit(points), np.vstack([planes, np.zeros((1, 3))])[labels])
-    main_wall = next((normal for normal in planes if abs(normal[1]) < 0.3), np.array([1, 0, 0]))
+    normals = np.where((labels == NO_PLANE)[:, None], unit(points), planes[labels])
+    main_wall = next((normal for normal in planes[:-1] if abs(normal[1]) < 0.3), np.array([1, 0, 0]))
     first = unit(np.cross(normals, np.where(np.abs(normals[:, 1:2]) > 0.9, main_wall, [0, 1, 0])))
     return np.stack([first, np.cross(normals, first)], 1).astype(np.float32)
 

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from ..surface.holes import Holes
+from ..surface.planes import Planes
 from ..surface.surface import View
 
 
@@ -16,7 +17,7 @@ class Canvas:
     view: View
     holes: Holes
     weights: np.ndarray  # [N, DIRECTIONS] share of each donor in a hole pixel; 0 for the foreground
-    planes: np.ndarray  # [P, 3] the normals that `view.plane` refers to
+    planes: Planes  # that `view.plane` refers to
 
 
 class Inpainter(Protocol):

@@ -8,7 +8,7 @@ from ..base.progress import Progress, track
 from ..base.settings import ExploreSettings, look_up
 from ..inpaint import classical
 from ..inpaint.inpainter import Canvas, Inpainter
-from ..sphere.directions import latitudes, length, panorama_rays
+from ..sphere.directions import latitudes, length, panorama_rays, unit
 from ..sphere.images import dilate
 from ..surface.complete import complete_depth
 from ..surface.holes import Holes
@@ -16,13 +16,15 @@ from ..surface.surface import Surface, View
 from ..trajectory.trajectory import Trajectory
 
 FILLERS: dict[str, Inpainter] = {"classical": classical.fill}
+STRAY = 0.5  # metres
 GLANCE = 160  # rows of the quick look that decides whether a stop is worth a full one
 
 
 def explore(surface: Surface, trajectory: Trajectory, settings: ExploreSettings, progress: Progress) -> Surface:
     inpainter = look_up("fill", settings.fill, FILLERS)
     height = min(settings.width // 2, surface.panorama.height)
-    for position in track(viewpoints(surface, trajectory, settings.stops, settings.lift), "Exploring", progress):
+    places = viewpoints(surface, trajectory, settings.stops, settings.lift)
+    for position in track(np.concatenate([places, _strayed(surface, places[: settings.stops])]), "Exploring", progress):
         if hole_share(surface, position, min(GLANCE, height)) > settings.min_new:
             surface = _grow(surface, surface.cast(position, panorama_rays(height)), inpainter)
     return surface
@@ -39,10 +41,16 @@ def viewpoints(surface: Surface, trajectory: Trajectory, stops: int, lift: float
     return np.concatenate([level, *moved])
 
 
+def _strayed(surface: Surface, stops: np.ndarray) -> np.ndarray:
+    """Places farther out than the stops, where there is room: visitors do not keep to the path."""
+    places, space = stops + unit(stops) * STRAY, surface.free_space
+    return places[space.contains(places, views=1) & (space.clearance(places, STRAY / 2) >= STRAY / 2)]
+
+
 def hole_share(surface: Surface, position: np.ndarray, height: int) -> float:
     """The share of the sphere in which nothing is seen from `position`."""
-    missed = np.isinf(surface.trace(position, panorama_rays(height).reshape(-1, 3))[0])
-    return float(np.average(missed.reshape(height, -1).mean(1), weights=np.cos(latitudes(height))))
+    missed = surface.cast(position, panorama_rays(height)).distance == 0
+    return float(np.average(missed.mean(1), weights=np.cos(latitudes(height))))
 
 
 def _grow(surface: Surface, view: View, inpainter: Inpainter) -> Surface:

@@ -9,17 +9,16 @@ from scipy.spatial.transform import Rotation
 from ..base.jit import prange, threaded_kernel
 from ..base.settings import FitSettings
 from ..sphere.directions import dot, length, unit
-from ..sphere.images import blur, resize
-from ..surface.layer import NO_PLANE, Layer, corner_distances, corner_rays
-from ..surface.surface import ORIGIN, Surface
+from ..surface.layer import Layer, corner_distances, corner_rays
+from ..surface.surface import Surface
 from .cells import Cells, single_pixels
 from .splats import Splats
 
 # Tolerances to choose from, finest first; see `Cells.cut`.
 TOLERANCES = 2e-4 * 2.0 ** np.arange(0, 28, 0.5)
 INVENTED = 4.0  # times the tolerance for a patch, whose detail is only a guess
-BACKDROP_ROWS = 48
 OPACITY = 0.95
+TIGHTEN = 0.28
 
 
 def seed_splats(surface: Surface, settings: FitSettings, budget: int) -> Splats:
@@ -47,14 +46,7 @@ def _finest(cells: Cells, budget: int, coarsening: float) -> np.ndarray:
 
 
 def backdrop(surface: Surface) -> Splats:
-    """A closed, blurred copy of the background behind the sky, for gaps that no stop looked into."""
-    source = surface.layers[0]
-    weight = np.minimum(source.distance, 20)[..., None] ** 2  # favour what is far
-    weighted = blur(resize(np.dstack([source.image * weight, weight]), BACKDROP_ROWS), 1.0)
-    image = (weighted[..., :3] / weighted[..., 3:]).round().astype(np.uint8)
-    grid = image.shape[:2]
-    shell = Layer(ORIGIN, image, np.full(grid, 1.2 * surface.sky, np.float32), np.full(grid, NO_PLANE, np.int8))
-    return _discs(shell, single_pixels(shell), tighten=0.0)
+    return _discs(surface.backdrop, single_pixels(surface.backdrop), tighten=0.0)
 
 
 @threaded_kernel
@@ -84,7 +76,7 @@ def _measure(
             colours[n, channel] /= 255 * count
 
 
-def _discs(layer: Layer, cells: np.ndarray, tighten: float = 0.28) -> Splats:
+def _discs(layer: Layer, cells: np.ndarray, tighten: float = TIGHTEN) -> Splats:
     quads, colours = np.empty((len(cells), 4, 3), np.float32), np.zeros((len(cells), 3), np.float32)
     _measure(cells, layer.image, corner_distances(layer.distance), corner_rays(len(layer.image)), quads, colours)
     # Neighbours must overlap enough to be opaque. Viewers widen small splats themselves, so those can be tighter.

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..base.jit import inline, prange, threaded_kernel
-from ..sphere.directions import dot, panorama_rays, unit
+from ..sphere.directions import dot, length, panorama_rays, unit
 from .holes import DIRECTIONS, Holes
 from .layer import NO_PLANE
 from .surface import Surface, View
@@ -23,18 +23,22 @@ def complete_depth(surface: Surface, view: View, holes: Holes) -> tuple[View, np
     distance, plane = view.distance.copy(), view.plane.copy()
     weights = np.empty(holes.steps.shape, np.float32)
     rays = panorama_rays(len(distance)).reshape(-1, 3)
-    normals = np.vstack([surface.planes, np.zeros((1, 3), np.float32)])  # NO_PLANE picks the zeros
     for start in range(0, len(holes.pixels), CHUNK):
         part = slice(start, start + CHUNK)
         pixels, donors, steps = holes.pixels[part], holes.donors[part], holes.steps[part]
         ray, reach, labels = rays[pixels][:, None], view.distance.take(donors), view.plane.take(donors)
-        donor_ray, normal = rays.take(donors, 0), normals.take(labels, 0)
+        donor_ray, normal = rays.take(donors, 0), surface.planes.normals[labels]
         points = view.position + donor_ray * reach[..., None]
         probe_ray = unit(donor_ray + (ray - donor_ray) * (PROBE / steps)[..., None])
         offers, probes = (_continue(view.position, r, points, normal, reach) for r in (ray, probe_ray))
         valid = np.isfinite(steps) & (offers > reach / STRETCH) & (offers < np.minimum(reach * STRETCH, 1.1 * surface.sky))
+        # A shapeless donor that would hang just behind the object in front is part of that object.
+        gates, offered = surface.shadows.gates(view.position, ray[:, 0]), view.position + ray * offers[..., None]
+        halfway = np.where(gates.behind < surface.sky, (gates.entry + gates.behind) / 2, 0)
+        valid &= (labels != NO_PLANE) | (length(offered) > halfway[:, None])
+        valid[valid] = surface.planes.may_reach(labels[valid], offered[valid])
         valid[valid] = ~surface.free_space.contains(view.position + (probe_ray * probes[..., None])[valid], views=1)
-        valid[valid] = ~surface.free_space.contains(view.position + (ray * offers[..., None])[valid])
+        valid[valid] = ~surface.free_space.contains(offered[valid])
         # With no good offer, the farthest neighbour's distance is the least harmful guess.
         stuck = np.flatnonzero(~valid.any(1))
         farthest = stuck, np.where(np.isfinite(steps[stuck]), reach[stuck], 0).argmax(1)

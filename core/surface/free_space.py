@@ -38,9 +38,9 @@ class FreeSpace:
             _mark_seen_through(flat, origin, distance, empty)
         return empty.reshape(points.shape[:-1])
 
-    def clearance(self, points: np.ndarray) -> np.ndarray:
-        """[N, 3] to [N] metres from the nearest thing in the source panorama."""
-        return self._obstacles.query(points)[0]
+    def clearance(self, points: np.ndarray, enough: float) -> np.ndarray:
+        """[..., 3] to [...] metres from the nearest thing in the source panorama; infinite if over `enough`."""
+        return self._obstacles.query(points, distance_upper_bound=enough)[0]
 
     @cached_property
     def _obstacles(self) -> KDTree:

@@ -1,33 +1,58 @@
 """The large planes of a scene: floors, walls and table tops, which hidden parts are likely to continue."""
 
+from dataclasses import dataclass
+from itertools import product
+
 import numpy as np
 
 from ..base.jit import prange, threaded_kernel
-from ..sphere.directions import dot, length, unit
+from ..sphere.directions import dot, length, panorama_rays, unit
+from ..sphere.images import blur
 from .layer import NO_PLANE
 
 MAX_PLANES = 48
 SAMPLES = 30_000
 MIN_SUPPORT = 40  # samples, which are even over the sphere
+FURNITURE = 0.12  # a plane with this share of the scene behind it does not bound the place
+HULL = unit(np.array([way for way in product((-1, 0, 1), repeat=3) if any(way)], np.float32))
 
 
-def find_planes(quads: np.ndarray, predicted: bool) -> tuple[np.ndarray, np.ndarray]:
-    """From [N, 4, 3] quads about the origin: [P, 3] normals that face it, largest plane first, and [N] labels."""
+@dataclass(frozen=True)
+class Planes:
+    """Largest first. Each array has a last row of zeros, which NO_PLANE picks."""
+
+    normals: np.ndarray  # [P + 1, 3] facing the source camera
+    offsets: np.ndarray  # [P + 1] normal . point
+    extents: np.ndarray  # [P + 1, 26] how far it was seen to go along each of HULL; infinite for a floor or wall
+
+    def may_reach(self, labels: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Whether each of [N, 3] points is within the bounds of its plane: a table does not go on behind a chair."""
+        return (labels == NO_PLANE) | (points @ HULL.T <= self.extents[labels]).all(1)
+
+    def flatten(self, distance: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Move labelled pixels of a wavy map onto their planes, easing in from the rest."""
+        slope, on = dot(self.normals[labels], panorama_rays(len(distance))), labels != NO_PLANE
+        stretch = np.divide(self.offsets[labels], slope * distance, out=np.ones_like(distance), where=on & (slope < -0.1))
+        return distance * blur(stretch.clip(0.9, 1.1), len(distance) / 256)
+
+
+def find_planes(quads: np.ndarray, predicted: bool) -> tuple[Planes, np.ndarray]:
+    """From [N, 4, 3] quads about the origin: the planes, by RANSAC, and each quad's label."""
     # Distance from a plane, as a share of distance from the camera; cosine between normals.
-    slack, agreement = (0.03, 0.9) if predicted else (0.004, 0.97)
+    slack, agreement = (0.04, 0.9) if predicted else (0.004, 0.97)
     centres = (quads[:, 0] + quads[:, 2]) / 2
     areas = np.cross(quads[:, 3] - quads[:, 1], quads[:, 2] - quads[:, 0])
     normals, reach = unit(areas), length(centres)
     rng, solid_angles = np.random.default_rng(0), np.cumsum(np.abs(dot(areas, centres)) / reach**3, dtype=float)
-    free = np.searchsorted(solid_angles, rng.uniform(0, solid_angles[-1], SAMPLES))
+    free = samples = np.searchsorted(solid_angles, rng.uniform(0, solid_angles[-1], SAMPLES))
 
     def members(normal: np.ndarray, point: np.ndarray) -> np.ndarray:
         """[K, F]: which free samples lie on each of K planes."""
         apart = np.abs(normal @ centres[free].T - dot(normal, point)[:, None])
         return (apart < slack * reach[free]) & (normal @ normals[free].T > agreement)
 
-    planes: list[np.ndarray] = []
-    while len(planes) < MAX_PLANES and len(free) >= MIN_SUPPORT:
+    found: list[np.ndarray] = []
+    while len(found) < MAX_PLANES and len(free) >= MIN_SUPPORT:
         seeds = rng.choice(free, 96)
         votes = members(normals[seeds], centres[seeds])
         best = votes[votes.sum(1).argmax()]
@@ -37,12 +62,14 @@ def find_planes(quads: np.ndarray, predicted: bool) -> tuple[np.ndarray, np.ndar
                 best = members(normal[None], point[None])[0]
         if best.sum() < MIN_SUPPORT * (8 if predicted else 1):
             break
-        planes.append(np.append(normal, normal @ point))
+        extent = (centres[free[best]] @ HULL.T + 0.04 * reach[free[best], None]).max(0)
+        behind = np.mean((centres[samples] - point) @ normal < -0.05 * reach[samples])
+        found.append(np.concatenate([normal, [normal @ point], extent + (0 if behind > FURNITURE else np.inf)]))
         free = free[~best]
-    table, labels = np.array(planes, np.float32).reshape(-1, 4), np.empty(len(quads), np.int8)
+    table, labels = np.array([*found, np.zeros(4 + len(HULL))], np.float32), np.empty(len(quads), np.int8)
     # Snapping leaves the pixels beside a predicted edge with the right distance but no useful normal.
-    _label(centres, normals, reach * np.float32(slack), table, -1.0 if predicted else agreement, labels)
-    return table[:, :3], labels
+    _label(centres, normals, reach * np.float32(slack), table[:-1], -1.0 if predicted else agreement, labels)
+    return Planes(table[:, :3], table[:, 3], table[:, 4:]), labels
 
 
 @threaded_kernel

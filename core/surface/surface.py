@@ -11,10 +11,12 @@ from ..depth.prepare import prepare
 from ..panorama.panorama import Panorama
 from ..sphere.directions import panorama_rays
 from ..sphere.images import dilate
+from .backdrop import paint_backdrop
 from .free_space import FreeSpace
 from .layer import NO_PLANE, Layer, quads
-from .planes import find_planes
+from .planes import Planes, find_planes
 from .raycast import Raycaster, triangulate
+from .shadows import Shadows
 
 ORIGIN = np.zeros(3, np.float32)
 
@@ -49,9 +51,11 @@ class _Mesh:
 class Surface:
     panorama: Panorama  # as given; the first layer's picture has its fringes removed
     layers: tuple[Layer, ...]
-    planes: np.ndarray  # [P, 3] normals of the large planes
+    planes: Planes
     free_space: FreeSpace
+    shadows: Shadows
     sky: float  # radius of the shell, metres
+    backdrop: Layer
     _meshes: tuple[_Mesh, ...]
 
     @classmethod
@@ -62,10 +66,16 @@ class Surface:
         distance = np.where(solid, distance, np.float32(sky))
         corners, plane = quads(distance), np.full(distance.shape, NO_PLANE, np.int8)
         planes, plane[solid] = find_planes(corners[solid.ravel()], depth.predicted)
-        fringe = max(panorama.height // 340, 2) if depth.predicted else 1
+        fringe = 1
+        if depth.predicted:
+            distance = np.where(solid, planes.flatten(distance, plane), distance)
+            corners, fringe = quads(distance), max(panorama.height // 340, 2)
         layer = Layer(ORIGIN, without_fringes(panorama.image, invert(distance), fringe), distance, plane)
         mesh = _Mesh(corners, np.zeros(len(corners), np.int16), plane.ravel())
-        return cls(panorama, (layer,), planes, FreeSpace(((ORIGIN, distance),)), sky, (mesh,))
+        shell = paint_backdrop(layer.image, distance, ~dilate(solid, 1))
+        backdrop = Layer(ORIGIN, shell, *(np.full(shell.shape[:2], v) for v in (np.float32(1.1 * sky), np.int8(NO_PLANE))))
+        space = FreeSpace(((ORIGIN, distance),))
+        return cls(panorama, (layer,), planes, space, Shadows(distance, sky), sky, backdrop, (mesh,))
 
     def trace(self, origins: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For [N, 3] rays: distance (infinite for a miss), layer (-1) and plane of the first hit."""
@@ -83,13 +93,22 @@ class Surface:
         """`rays` is [H, W, 3], of unit length."""
         shape, rays, position = rays.shape[:2], rays.reshape(-1, 3), position.astype(np.float32)
         distance, layer, plane = self.trace(position, rays)
+        far = np.flatnonzero(distance > 0.8 * self.sky)
+        gates = self.shadows.gates(position, rays[far])
+        lost = (gates.entry > 0) & (gates.behind < self.sky)
+        # Looking down past a skyline finds more ground; below the horizon, the source saw that there is none.
+        outside = (gates.behind >= self.sky) & ((rays[far, 1] > 0) | (gates.rise < 0))
+        layer[far[lost & (layer[far] == 0)]] = -1
         distance[layer < 0] = 0
+        outside = far[outside & (layer[far] < 0)]
+        distance[outside] = self.sky
         points = position + rays * distance[:, None]
         image = self.layers[0].sampler(points)  # most rays end there; the rest are overwritten
         others = np.flatnonzero(layer)
         for index in np.unique(layer[others]):
             hit, patch = others[layer[others] == index], self.layers[index]
             image[hit] = patch.sampler(points[hit] - patch.origin) if index > 0 else 0
+        image[outside] = self.backdrop.sampler(points[outside])
         grids = distance.reshape(shape), plane.reshape(shape), (layer == 0).reshape(shape)
         return View(position, image.reshape(*shape, 3), *grids)
 

@@ -22,11 +22,11 @@ def plan_ring(surface: Surface, settings: RingSettings) -> Trajectory:
     A camera that already stands nearer to something than the clearance sets the clearance instead.
     """
     space, azimuths = surface.free_space, longitudes(SPOKES)
-    clearance = min(settings.clearance, 0.95 * float(space.clearance(ORIGIN[None])[0]))
+    clearance = min(settings.clearance, 0.95 * float(space.clearance(ORIGIN, np.inf)))
     radii = settings.reach * _free_distance(surface.layers[0].distance, azimuths)
 
     def clear(points: np.ndarray) -> np.ndarray:
-        return (space.clearance(points.reshape(-1, 3)).reshape(points.shape[:-1]) >= clearance) & space.contains(points)
+        return (space.clearance(points, clearance) >= clearance) & space.contains(points)
 
     marks = radii[:, None] * np.linspace(0, 1, MARKS + 1)[1:]
     reached = np.logical_and.accumulate(clear(direction(azimuths, 0.0)[:, None] * marks[..., None]), 1)
