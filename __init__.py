@@ -1,0 +1,37 @@
+"""PanoRoam: walk through a 360 panorama. This is both the Python package and the ComfyUI node pack."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .core.base.errors import InputError
+    from .core.jobs.demo import demo
+    from .core.jobs.export import export
+    from .core.jobs.render import render
+    from .core.jobs.scene import plan, scene
+    from .core.trajectory.trajectory import Trajectory
+
+__all__ = ["InputError", "Trajectory", "demo", "export", "plan", "render", "scene"]
+
+# Imported on first use, so that `panoroam --help` and ComfyUI's start do not wait for numba and torch.
+_HOMES = {
+    "InputError": "base.errors",
+    "Trajectory": "trajectory.trajectory",
+    "demo": "jobs.demo",
+    "export": "jobs.export",
+    "plan": "jobs.scene",
+    "render": "jobs.render",
+    "scene": "jobs.scene",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".core.{_HOMES[name]}", __name__), name)
+
+
+async def comfy_entrypoint() -> Any:
+    from .comfy_nodes.extension import PanoRoam
+
+    return PanoRoam()

@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import InputError
@@ -23,6 +23,11 @@ def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]
         raise InputError(path, f"cannot be read as {kind} ({error})", cure) from error
 
 
+def require_suffix(path: Path, suffix: str) -> None:
+    if path.suffix.lower() != suffix:
+        raise InputError(path, f"only {suffix} can be written", f"End the name with {suffix}")
+
+
 def check_writable(*paths: Path, force: bool) -> None:
     """Fail before long work, not after it."""
     for path in paths:
@@ -39,12 +44,17 @@ def check_writable(*paths: Path, force: bool) -> None:
 def atomic(*paths: Path) -> Iterator[list[Path]]:
     """Yield a scratch name for each path. They take the real names only once all have been written."""
     drafts = [path.with_name(f".{uuid.uuid4().hex}{path.suffix}") for path in paths]
+    new_folders = {folder for path in paths for folder in path.absolute().parents if not folder.exists()}
     try:
         for path in paths:
             path.parent.mkdir(parents=True, exist_ok=True)
         yield drafts
         for draft, path in zip(drafts, paths, strict=True):
             draft.replace(path)
-    finally:
+    except BaseException:
         for draft in drafts:
             draft.unlink(missing_ok=True)
+        for folder in sorted(new_folders, reverse=True):
+            with suppress(OSError):  # something else has been put there meanwhile
+                folder.rmdir()
+        raise

@@ -13,7 +13,7 @@ Settings = TypeVar("Settings", bound="Limited")
 
 DEFAULT_PRESET: Preset = "draft"
 SURFACE_WIDTH = 2048  # larger panoramas are reduced to this
-DEMO_WIDTH = 2048
+DEMO_FOLDER = "panoroam-demo"
 
 
 def limited(default: float, low: float, high: float) -> Any:
@@ -79,6 +79,12 @@ class VideoSettings(Limited):
     frames: int = limited(120, 1, 100_000)
     fps: int = limited(30, 1, 120)
     length: float = limited(2.0, 0.01, 1000.0)  # metres, of a named shape
+
+
+@dataclass(frozen=True)
+class RoomSettings(Limited):
+    seed: int = limited(0, 0, 2**32 - 1)
+    width: int = limited(SURFACE_WIDTH, 128, 4096)
 
 
 @dataclass(frozen=True)

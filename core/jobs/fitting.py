@@ -30,7 +30,9 @@ def fit_surface(
     budget = settings.max_splats - len(behind)
     progress("Fitting", 0, max(settings.steps, 1))
     seeds = seed_splats(surface, settings, int(SEEDED * budget))
-    return Splats.join([fit(seeds, _targets(surface, trajectory, settings), budget, settings, device, progress), behind])
+    return Splats.join(
+        [fit(seeds, _targets(surface, trajectory, settings), budget, settings, device, progress), behind]
+    )
 
 
 def _targets(surface: Surface, trajectory: Trajectory, settings: FitSettings) -> Iterator[Target]:

@@ -44,7 +44,9 @@ class Cells:
 
 @kernel
 def _total(sums: np.ndarray, field: int, top: int, bottom: int, left: int, right: int) -> float:
-    return float(sums[bottom, right, field] - sums[top, right, field] - sums[bottom, left, field] + sums[top, left, field])
+    return float(
+        sums[bottom, right, field] - sums[top, right, field] - sums[bottom, left, field] + sums[top, left, field]
+    )
 
 
 @kernel
@@ -52,7 +54,10 @@ def _errors(sums: np.ndarray, top: int, bottom: int, left: int, right: int) -> t
     """What is lost by not halving a cell's width, and its height."""
     height, width = sums.shape[0] - 1, sums.shape[1] - 1
     high, wide, narrowing = bottom - top, right - left, np.sin(np.pi * (top + bottom) / (2 * height))
-    across, down = _total(sums, CUTS, top, bottom, left, right - 1), _total(sums, CUTS + 1, top, bottom - 1, left, right)
+    across, down = (
+        _total(sums, CUTS, top, bottom, left, right - 1),
+        _total(sums, CUTS + 1, top, bottom - 1, left, right),
+    )
     if across + down > 0:
         area = high * wide * max(narrowing, 0.1)
         return STRADDLE * area * across / (across + down), STRADDLE * area * down / (across + down)

@@ -27,7 +27,12 @@ class Target:
 
 
 def fit(
-    splats: Splats, targets: Iterator[Target], budget: int, settings: FitSettings, device: torch.device, progress: Progress
+    splats: Splats,
+    targets: Iterator[Target],
+    budget: int,
+    settings: FitSettings,
+    device: torch.device,
+    progress: Progress,
 ) -> Splats:
     """One target a step. The result has at most `budget` splats, unless `splats` had more."""
     rng = np.random.default_rng(settings.seed)

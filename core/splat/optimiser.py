@@ -38,7 +38,9 @@ class SplatOptimiser:
     def step(self, index: Tensor, rows: Tensor, gradient: Tensor, pull: Tensor, elapsed: float) -> None:
         """Update the `rows` at `index`. `pull` is their gradient on the screen; `elapsed` runs from 0 to 1."""
         s = self.settings
-        rates = [s.position_rate] * 3 + [s.scale_rate] * 3 + [s.rotation_rate] * 4 + [s.opacity_rate] + [s.colour_rate] * 3
+        rates = (
+            [s.position_rate] * 3 + [s.scale_rate] * 3 + [s.rotation_rate] * 4 + [s.opacity_rate] + [s.colour_rate] * 3
+        )
         decay = [s.position_decay**elapsed] * 3 + [s.other_decay**elapsed] * 11
         sizes = rows.new_tensor(rates).repeat(len(rows), 1)
         sizes[:, MEANS] *= rows[:, MEANS].norm(dim=1, keepdim=True)

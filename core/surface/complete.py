@@ -31,7 +31,9 @@ def complete_depth(surface: Surface, view: View, holes: Holes) -> tuple[View, np
         points = view.position + donor_ray * reach[..., None]
         probe_ray = unit(donor_ray + (ray - donor_ray) * (PROBE / steps)[..., None])
         offers, probes = (_continue(view.position, r, points, normal, reach) for r in (ray, probe_ray))
-        valid = np.isfinite(steps) & (offers > reach / STRETCH) & (offers < np.minimum(reach * STRETCH, 1.1 * surface.sky))
+        valid = (
+            np.isfinite(steps) & (offers > reach / STRETCH) & (offers < np.minimum(reach * STRETCH, 1.1 * surface.sky))
+        )
         # A shapeless donor that would hang just behind the object in front is part of that object.
         gates, offered = surface.shadows.gates(view.position, ray[:, 0]), view.position + ray * offers[..., None]
         halfway = np.where(gates.behind < surface.sky, (gates.entry + gates.behind) / 2, 0)

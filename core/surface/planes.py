@@ -32,7 +32,9 @@ class Planes:
     def flatten(self, distance: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Move labelled pixels of a wavy map onto their planes, easing in from the rest."""
         slope, on = dot(self.normals[labels], panorama_rays(len(distance))), labels != NO_PLANE
-        stretch = np.divide(self.offsets[labels], slope * distance, out=np.ones_like(distance), where=on & (slope < -0.1))
+        stretch = np.divide(
+            self.offsets[labels], slope * distance, out=np.ones_like(distance), where=on & (slope < -0.1)
+        )
         return distance * blur(stretch.clip(0.9, 1.1), len(distance) / 256)
 
 
@@ -74,7 +76,12 @@ def find_planes(quads: np.ndarray, predicted: bool) -> tuple[Planes, np.ndarray]
 
 @threaded_kernel
 def _label(
-    centres: np.ndarray, normals: np.ndarray, slack: np.ndarray, planes: np.ndarray, agreement: float, labels: np.ndarray
+    centres: np.ndarray,
+    normals: np.ndarray,
+    slack: np.ndarray,
+    planes: np.ndarray,
+    agreement: float,
+    labels: np.ndarray,
 ) -> None:
     for n in prange(len(centres)):
         labels[n], best = NO_PLANE, agreement

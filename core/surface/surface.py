@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from ..base.progress import Progress, silent
+from ..base.settings import SURFACE_WIDTH
 from ..depth.depth import FARTHEST, Depth, invert
 from ..depth.edges import spread, without_fringes
 from ..depth.prepare import prepare
@@ -49,7 +51,7 @@ class _Mesh:
 
 @dataclass(frozen=True)
 class Surface:
-    panorama: Panorama  # as given; the first layer's picture has its fringes removed
+    panorama: Panorama  # the source; the first layer's picture has its fringes removed
     layers: tuple[Layer, ...]
     planes: Planes
     free_space: FreeSpace
@@ -59,8 +61,11 @@ class Surface:
     _meshes: tuple[_Mesh, ...]
 
     @classmethod
-    def build(cls, panorama: Panorama, depth: Depth) -> "Surface":
+    def build(cls, panorama: Panorama, depth: Depth, progress: Progress = silent) -> "Surface":
+        progress("Meshing", 0, 2)
+        panorama = panorama.at_most(SURFACE_WIDTH)
         distance = prepare(depth, panorama)
+        progress("Meshing", 1, 2)
         solid = distance > 0
         sky = float(np.clip(10 * distance.max(), 200, 2 * FARTHEST))
         distance = np.where(solid, distance, np.float32(sky))
@@ -73,8 +78,11 @@ class Surface:
         layer = Layer(ORIGIN, without_fringes(panorama.image, invert(distance), fringe), distance, plane)
         mesh = _Mesh(corners, np.zeros(len(corners), np.int16), plane.ravel())
         shell = paint_backdrop(layer.image, distance, ~dilate(solid, 1))
-        backdrop = Layer(ORIGIN, shell, *(np.full(shell.shape[:2], v) for v in (np.float32(1.1 * sky), np.int8(NO_PLANE))))
+        backdrop = Layer(
+            ORIGIN, shell, *(np.full(shell.shape[:2], v) for v in (np.float32(1.1 * sky), np.int8(NO_PLANE)))
+        )
         space = FreeSpace(((ORIGIN, distance),))
+        progress("Meshing", 2, 2)
         return cls(panorama, (layer,), planes, space, Shadows(distance, sky), sky, backdrop, (mesh,))
 
     def trace(self, origins: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -122,7 +130,10 @@ class Surface:
         # Lookups at the rim of the patch must not pick up the foreground beside it.
         image = spread(view.image, np.ones(kept.shape, np.float32), dilate(kept, 2) & ~kept, 2)
         layer = Layer(view.position, image, view.distance * kept, view.plane)
-        meshes = [*self._meshes, _Mesh(layer.quads(), np.full(kept.sum(), len(self.layers), np.int16), view.plane[kept])]
+        meshes = [
+            *self._meshes,
+            _Mesh(layer.quads(), np.full(kept.sum(), len(self.layers), np.int16), view.plane[kept]),
+        ]
         # Merging like sizes keeps both the rebuilding and the number of structures logarithmic.
         while len(meshes) > 2 and len(meshes[-2].quads) < 8 * len(meshes[-1].quads):
             meshes[-2:] = [meshes[-2] + meshes[-1]]

@@ -1,7 +1,5 @@
 """Paths through a surface's free space."""
 
-from pathlib import Path
-
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
@@ -58,7 +56,7 @@ def _smooth(radii: np.ndarray, window: int) -> np.ndarray:
     return gaussian_filter1d(minimum_filter1d(radii, window + 1, mode="wrap"), window / 4, mode="wrap")
 
 
-def require_passable(surface: Surface, trajectory: Trajectory, subject: str | Path) -> None:
+def require_passable(surface: Surface, trajectory: Trajectory) -> None:
     """Refuse a user's path that goes through something. It may go behind things, and at any height."""
     curve = trajectory.curve()
     steps = np.diff(curve, axis=0)
@@ -68,7 +66,7 @@ def require_passable(surface: Surface, trajectory: Trajectory, subject: str | Pa
         x, y, z = place = curve[crossing[0]]
         number = length(trajectory.points - place).argmin() + 1
         cause = f"the path goes through a surface at ({x:.2f}, {y:.2f}, {z:.2f}), near point {number}"
-        raise InputError(subject, cause, "Move that point into free space")
+        raise InputError(trajectory.source, cause, "Move that point into free space")
     if not surface.free_space.contains(curve).any():
         cure = "Points are [forward, up, right] in metres from the camera, so eye level is 0"
-        raise InputError(subject, "no part of the path is in sight of the panorama's camera", cure)
+        raise InputError(trajectory.source, "no part of the path is in sight of the panorama's camera", cure)

@@ -1,7 +1,7 @@
 """A camera path, and its file."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,6 +25,12 @@ class Trajectory:
     points: np.ndarray  # [N, 3] metres, world frame
     closed: bool = False
     timing: Literal["speed", "frames"] = "speed"
+    source: str = field(default="path", compare=False)  # what to call it in a message
+
+    @property
+    def frames(self) -> int | None:
+        """How many frames the path is meant to last, if it says."""
+        return len(self.points) if self.timing == "frames" else None
 
     def sample(self, count: int) -> np.ndarray:
         """[count, 3] positions, evenly spaced in time. A closed path stops one step short of its start."""
@@ -80,7 +86,7 @@ class Trajectory:
                 points = points[:-1]  # the usual way to write a loop
             if len(repeats := np.flatnonzero(length(np.diff(points, axis=0)) < 1e-6)):
                 raise InputError(subject, f"point {repeats[0] + 2} repeats the one before it", "Remove it")
-        return cls(points, closed, timing)
+        return cls(points, closed, timing, str(subject))
 
 
 def read_trajectory(path: Path) -> Trajectory:

@@ -70,7 +70,9 @@ def _blend_tile(  # type: ignore[no-untyped-def]
         tl.store(pixels + at + 3 * area, 1 - clear)
 
 
-def _launch(ellipses: Tensor, tiles: Tiles, pixels: Tensor, gradient: Tensor, per_splat: Tensor, backward: bool) -> None:
+def _launch(
+    ellipses: Tensor, tiles: Tiles, pixels: Tensor, gradient: Tensor, per_splat: Tensor, backward: bool
+) -> None:
     buffers = ellipses, tiles.starts, tiles.members, pixels, gradient, per_splat
     with torch.cuda.device_of(ellipses):  # Triton launches on the current GPU, wherever the tensors are
         _blend_tile[(len(pixels),)](*buffers, tiles.across, backward, TILE, 8, MIN_ALPHA, MIN_CLEAR, num_warps=1)
