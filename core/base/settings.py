@@ -13,6 +13,7 @@ Settings = TypeVar("Settings", bound="Limited")
 
 DEFAULT_PRESET: Preset = "draft"
 SURFACE_WIDTH = 2048  # larger panoramas are reduced to this
+GROUND = "ground"  # stands for a depth file
 DEMO_FOLDER = "panoroam-demo"
 
 
@@ -57,18 +58,18 @@ class ExploreSettings(Limited):
 
 @dataclass(frozen=True)
 class FitSettings(Limited):
-    steps: int = limited(400, 0, 100_000)
+    steps: int = limited(300, 0, 100_000)
     max_splats: int = limited(1_000_000, 50_000, 20_000_000)
     seed: int = limited(0, 0, 2**32 - 1)
     merge: bool = True  # large splats where colour and shape are plain; else one per pixel
     cubes: int = 24  # of six views each, cast along the path
     densify_every: int = 100
     # Adam's first step sizes. Positions are relative to their distance from the origin; colours are in 0..1.
-    position_rate: float = 1.6e-4
+    position_rate: float = 6e-4
     colour_rate: float = 1e-2
-    opacity_rate: float = 0.1
-    scale_rate: float = 0.03
-    rotation_rate: float = 5e-3
+    opacity_rate: float = 0.25
+    scale_rate: float = 0.08
+    rotation_rate: float = 0.02
     position_decay: float = 0.1  # last step size over first
     other_decay: float = 0.1
 
@@ -104,6 +105,7 @@ PRESETS: dict[str, SceneSettings] = {
             max_splats=4_000_000,
             merge=False,
             cubes=48,
+            position_rate=1.6e-4,
             colour_rate=7e-4,  # the paper's 2.5e-3 is per unit of the first spherical harmonic
             opacity_rate=0.05,
             scale_rate=5e-3,

@@ -12,33 +12,33 @@ STEEP = 4.0  # tangent of the angle to the ray beyond which a predicted surface 
 
 
 @kernel
-def _is_cut(before: float, a: float, b: float, after: float, jump: float) -> bool:
-    """Whether neighbours a and b lie on different surfaces, given the pixels on either side of them."""
+def _is_cut(before: float, a: float, b: float, after: float, pixel: float) -> bool:
+    """Whether neighbours a and b lie on different surfaces, given the pixels beyond them; `pixel` is in radians."""
     if a == 0 or b == 0:
         return a != b
     step, left, right, scale = b - a, a - before, after - b, max(a, b)
-    if abs(step) > 3 * jump * scale:  # so steep that only an unbroken plane is believed
+    if abs(step) > max(3 * JUMP, 20 * pixel) * scale:  # so steep that only an unbroken plane is believed
         return max(abs(step - left), abs(step - right)) > 0.3 * abs(step)
     # On a plane the step equals its neighbours; in a crease it lies between them.
-    return max(step - max(left, right, 0), min(left, right, 0) - step) > jump * scale
+    return max(step - max(left, right, 0), min(left, right, 0) - step) > JUMP * scale
 
 
 @threaded_kernel
-def _cuts(inverse: np.ndarray, jump: float, right: np.ndarray, down: np.ndarray) -> None:
+def _cuts(inverse: np.ndarray, right: np.ndarray, down: np.ndarray) -> None:
     height, width = inverse.shape
     for index in prange(height):
         v = np.int64(index)
         row = inverse[v]
         above, below, further = inverse[max(v - 1, 0)], inverse[min(v + 1, height - 1)], inverse[min(v + 2, height - 1)]
         for u in range(width):
-            right[v, u] = _is_cut(row[u - 1], row[u], row[(u + 1) % width], row[(u + 2) % width], jump)
-            down[v, u] = _is_cut(above[u], row[u], below[u], further[u], jump)
+            right[v, u] = _is_cut(row[u - 1], row[u], row[(u + 1) % width], row[(u + 2) % width], np.pi / height)
+            down[v, u] = _is_cut(above[u], row[u], below[u], further[u], np.pi / height)
 
 
 def cuts(inverse: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """[H, W] each: whether a pixel is parted from its right neighbour, and from the one below."""
     right, down = np.empty((2, *inverse.shape), bool)
-    _cuts(inverse, JUMP, right, down)
+    _cuts(inverse, right, down)
     return right, down
 
 

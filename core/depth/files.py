@@ -6,14 +6,13 @@ import numpy as np
 
 from ..base.errors import InputError
 from ..base.files import reading
-from ..base.settings import DepthKind, DepthSettings, look_up
+from ..base.settings import GROUND, DepthKind, DepthSettings, look_up
 from ..panorama.files import read_picture
 from ..panorama.panorama import require_equirectangular
 from .depth import FARTHEST, Depth, downward, ground
 from .edges import is_soft
 from .relative import from_inverse
 
-GROUND = "ground"
 METRES_PER_UNIT = {"metres": 1.0, "millimetres": 1e-3, "inverse": None}
 
 

@@ -13,6 +13,7 @@ from ..sphere.images import dilate
 from ..surface.complete import complete_depth
 from ..surface.holes import Holes
 from ..surface.surface import Surface, View
+from ..trajectory.planner import require_passable
 from ..trajectory.trajectory import Trajectory
 
 FILLERS: dict[str, Inpainter] = {"classical": classical.fill}
@@ -21,6 +22,7 @@ GLANCE = 160  # rows of the quick look that decides whether a stop is worth a fu
 
 
 def explore(surface: Surface, trajectory: Trajectory, settings: ExploreSettings, progress: Progress) -> Surface:
+    require_passable(surface, trajectory)
     inpainter = look_up("fill", settings.fill, FILLERS)
     height = min(settings.width // 2, surface.panorama.height)
     places = viewpoints(surface, trajectory, settings.stops, settings.lift)

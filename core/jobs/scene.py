@@ -22,7 +22,7 @@ from ..splat.ply import write_ply
 from ..splat.render import Renderer
 from ..splat.splats import Splats
 from ..surface.surface import Surface
-from ..trajectory.planner import plan_ring, require_passable
+from ..trajectory.planner import plan_ring
 from ..trajectory.trajectory import Trajectory, read_trajectory
 from .explore import explore
 from .fitting import fit_surface
@@ -59,10 +59,7 @@ def build_scene(
     with stage("surface"):
         surface = Surface.build(panorama, depth, progress)
     with stage("plan"):
-        if trajectory is None:
-            trajectory = plan_ring(surface, settings.ring)
-        else:
-            require_passable(surface, trajectory)
+        trajectory = trajectory or plan_ring(surface, settings.ring)
     with stage("explore"):
         surface = explore(surface, trajectory, settings.explore, progress)
     with stage("fit"):

@@ -1,7 +1,7 @@
 """Furniture. Each piece stands on y = 0 with its back at x = 0, facing +x, and is centred in z."""
 
 import colorsys
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def bookcase(rng: np.random.Generator) -> list[Part]:
     parts += [box((0, y, -0.6), (0.32, y + 0.03, 0.6), WHITE) for y in np.linspace(0.05, 1.85, 6)]
     for shelf in np.linspace(0.08, 1.52, 5):
         spines = rng.uniform(-0.6, -0.3) + np.cumsum(rng.uniform(0.03, 0.06, rng.integers(8, 15)))
-        for left, right in zip(spines[:-1], spines[1:], strict=True):
+        for left, right in pairwise(spines):
             corner = rng.uniform(0.2, 0.27), shelf + rng.uniform(0.19, 0.29), right
             parts.append(box((0.02, shelf, left), corner, any_colour(rng, 0.55, rng.uniform(0.35, 0.85))))
     return parts

@@ -17,6 +17,7 @@ from .render import draw
 from .splats import Splats
 
 SSIM_WEIGHT = 0.2
+MIN_SPLIT = 3.0  # pixels of standard deviation
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ def _step(optimiser: SplatOptimiser, target: Target, background: np.ndarray, ela
     # A new background colour at every step leaves opacity as the only way to match.
     loss = _loss(colour + (1 - cover) * rows.new_tensor(background), target)
     gradient, on_screen = torch.autograd.grad(loss * camera.size**2, [columns, ellipses])
-    pull = on_screen[:, :2].norm(dim=1) / (2 * camera.size)
+    # The seeds are already as fine as the picture where it has detail; halving those only disturbs them.
+    wide = torch.minimum(ellipses[:, 2], ellipses[:, 4]).detach() < 1 / MIN_SPLIT**2
+    pull = on_screen[:, :2].norm(dim=1) * wide / (2 * camera.size)
     optimiser.step(index, rows, gradient.T.contiguous(), pull, elapsed)
 
 

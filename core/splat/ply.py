@@ -56,7 +56,7 @@ def read_ply(path: Path) -> Splats:
         values = structured_to_unstructured(np.fromfile(file, layout, count)[_names(bands)], np.float32)
     values[:, -8] = values[:, -8].clip(-30, 30)  # an infinite logit is an opacity of 0 or 1
     values[:, -7:-4] = values[:, -7:-4].clip(min=-46)
-    values = values[np.isfinite(values).all(1) & values[:, -4:].any(1) & (values[:, -7:-4] < 20).all(1)]
+    values = values[np.isfinite(values).all(1) & (values[:, -4:] != 0).any(1) & (values[:, -7:-4] < 20).all(1)]
     if not len(values):
         raise InputError(path, "holds no splat that can be drawn", "Export it again")
     means, constant, rest, logits, logs, quats = torch.from_numpy(values).split([3, 3, 3 * bands, 1, 3, 4], 1)

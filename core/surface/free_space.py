@@ -45,5 +45,6 @@ class FreeSpace:
     @cached_property
     def _obstacles(self) -> KDTree:
         distance = self.views[0][1]
-        nearest = -dilate(-distance, 2)  # before thinning, so that a thin pole is not lost
-        return KDTree((panorama_rays(len(distance))[::4, ::4] * nearest[::4, ::4, None]).reshape(-1, 3))
+        stride = max(len(distance) // 256, 1)
+        nearest = -dilate(-distance, (stride + 1) // 2)  # before thinning, so that a thin pole is not lost
+        return KDTree((panorama_rays(len(distance))* nearest[..., None])[::stride, ::stride].reshape(-1, 3))

@@ -71,7 +71,7 @@ def _weld(inverse: np.ndarray, right: np.ndarray, down: np.ndarray, corners: np.
 
 
 def corner_distances(distance: np.ndarray) -> np.ndarray:
-    """[H, W, 4], in the order of CORNERS: the harmonic mean of the joined pixels round each, which keeps planes flat."""
+    """[H, W, 4], in the order of CORNERS: harmonic means of the joined pixels, which keep planes flat."""
     inverse, corners = invert(distance), np.zeros((*distance.shape, 4), np.float32)
     _weld(inverse, *cuts(inverse), corners)
     for pole in (corners[0, :, :2], corners[-1, :, 2:]):

@@ -21,7 +21,7 @@ def plan_ring(surface: Surface, settings: RingSettings) -> Trajectory:
     """
     space, azimuths = surface.free_space, longitudes(SPOKES)
     clearance = min(settings.clearance, 0.95 * float(space.clearance(ORIGIN, np.inf)))
-    radii = settings.reach * _free_distance(surface.layers[0].distance, azimuths)
+    radii = settings.reach * _free_distance(surface, azimuths)
 
     def clear(points: np.ndarray) -> np.ndarray:
         return (space.clearance(points, clearance) >= clearance) & space.contains(points)
@@ -44,11 +44,15 @@ def plan_ring(surface: Surface, settings: RingSettings) -> Trajectory:
     raise InputError("depth", "there is no free space round the camera", "Check the depth map and its units")
 
 
-def _free_distance(distance: np.ndarray, azimuths: np.ndarray) -> np.ndarray:
+def _free_distance(surface: Surface, azimuths: np.ndarray) -> np.ndarray:
     """The paper's D: how far it is to the nearest thing at eye level, in each direction."""
+    distance = surface.layers[0].distance
     nearest = distance[np.abs(latitudes(len(distance))) < 0.06].min(0)
+    columns, solid = longitudes(len(nearest)), nearest < surface.sky
+    if solid.mean() > 0.5:  # then sky at eye level is a window, and no way out
+        nearest = np.interp(columns, columns[solid], nearest[solid], period=2 * np.pi)
     nearest = _smooth(np.minimum(nearest, min(OPEN, 2 * np.median(nearest))), len(nearest) // 16)
-    return np.interp(azimuths, longitudes(len(nearest)), nearest, period=2 * np.pi)
+    return np.interp(azimuths, columns, nearest, period=2 * np.pi)
 
 
 def _smooth(radii: np.ndarray, window: int) -> np.ndarray:

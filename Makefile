@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint accept bench
+
+demo: $(VENV)/.product
+	$(BIN)/panoroam demo --out out/demo --force
+
+test: $(VENV)/.comfyui
+	$(BIN)/python -m pytest -m "not accept"
+
+accept: $(VENV)/.tools
+	$(BIN)/python -m pytest -m accept -s
+
+bench: $(VENV)/.product
+	$(BIN)/python benchmarks/run.py
+
+# mypy takes the package's name from its folder, so it is given a link with the right one.
+lint: $(VENV)/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	link=$$(mktemp -d) && ln -s "$$PWD" "$$link/panoroam" && $(BIN)/mypy "$$link/panoroam"; \
+		status=$$?; rm -r "$$link"; exit $$status
+
+$(VENV)/.product: pyproject.toml requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.tools: $(VENV)/.product
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(VENV)/.comfyui: $(VENV)/.tools tests/install_comfyui.py
+	$(BIN)/python tests/install_comfyui.py .comfyui
+	touch $@

@@ -1,0 +1,1 @@
+"""Thin ComfyUI nodes over `core`, which they import only when run."""

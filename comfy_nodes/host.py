@@ -1,0 +1,89 @@
+"""Between ComfyUI and `core`: types, progress, the device and the folders."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import folder_paths
+import torch
+from comfy import model_management
+from comfy.utils import ProgressBar
+from comfy_api.latest import Types
+
+from ..core.base.errors import InputError
+from ..core.base.progress import Progress
+from ..core.splat.splats import Splats
+
+if TYPE_CHECKING:
+    import numpy as np
+
+WORKING_MEMORY = 3 * 2**30  # bytes of GPU memory that ComfyUI is asked to clear before splat work
+
+
+def progress_bar() -> Progress:
+    bar = ProgressBar(1)
+
+    def progress(stage: str, done: int, total: int) -> None:
+        model_management.throw_exception_if_processing_interrupted()  # the bar itself looks only when it redraws
+        bar.update_absolute(done, max(total, 1))
+
+    return progress
+
+
+def claim_device() -> torch.device:
+    """ComfyUI's GPU, with room made on it; on any other device the CPU's compositor is the quick one."""
+    device = model_management.get_torch_device()
+    if device.type != "cuda":
+        return torch.device("cpu")
+    model_management.free_memory(WORKING_MEMORY, device)
+    return device
+
+
+def single_image(images: torch.Tensor, subject: str) -> "np.ndarray":
+    """An IMAGE batch of one to [H, W, 3] in 0..1."""
+    if len(images) != 1:
+        raise InputError(subject, f"is a batch of {len(images)} images", "Pick one with the Image From Batch node")
+    return images[0, ..., :3].expand(-1, -1, 3).float().cpu().numpy()
+
+
+def to_comfy(splats: Splats) -> Types.SPLAT:
+    means, scales, quats, opacities, sh = (field[None].contiguous() for field in splats.to_file_frame())
+    return Types.SPLAT(means, scales, quats, opacities[..., None], sh)
+
+
+def from_comfy(splat: Types.SPLAT) -> Splats:
+    if len(splat.positions) != 1:
+        raise InputError("splat", f"is a batch of {len(splat.positions)} scenes", "Pass them one at a time")
+    count = None if splat.counts is None else int(splat.counts[0])
+    fields = splat.positions, splat.scales, splat.rotations, splat.opacities[..., 0], splat.sh
+    return Splats.from_file_frame(*(field[0, :count].float().cpu() for field in fields))
+
+
+def input_files(*suffixes: str) -> list[str]:
+    names, _ = folder_paths.recursive_search(folder_paths.get_input_directory())
+    return sorted(Path(name).as_posix() for name in names if name.lower().endswith(suffixes))
+
+
+def input_file(name: str) -> Path:
+    """A workflow is untrusted, so the name may not lead out of the input folder."""
+    folder = folder_paths.get_input_directory()
+    # Judged as text first: on Windows, merely resolving a network path contacts its server.
+    if Path(name).anchor or not folder_paths.is_within_directory(folder, str(Path(folder, name))):
+        raise InputError(name, "is outside ComfyUI's input folder", "Put the file there, and choose it from the list")
+    return Path(folder, name)
+
+
+def fingerprint(name: str) -> tuple[int, int] | None:
+    """Changes when the named input file does, so that ComfyUI runs the node again."""
+    try:
+        status = input_file(name).stat()
+    except (InputError, OSError):
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+def output_file(prefix: str, suffix: str) -> tuple[Path, str]:
+    """The next free numbered name under the output folder, and its subfolder."""
+    if Path(prefix).anchor or ".." in Path(prefix).parts:
+        raise InputError(prefix, "leads outside ComfyUI's output folder", "Give a prefix such as panoroam/scene")
+    folder, name, counter, subfolder, _ = folder_paths.get_save_image_path(prefix, folder_paths.get_output_directory())
+    return Path(folder, f"{name}_{counter:05}_{suffix}"), subfolder

@@ -1,0 +1,87 @@
+"""Nodes that supply a panorama or its depth."""
+
+from typing import Any, get_args
+
+import torch
+from comfy_api.latest import io, ui
+
+from ..core.base.settings import GROUND, DepthKind, DepthSettings, RoomSettings
+from . import host
+from .sockets import CATEGORY, DepthSocket, number
+
+
+def _camera_height() -> io.Input:
+    return number(DepthSettings, "camera_height", "Metres above the floor. Sets the scale unless depth is in metres.")
+
+
+class DemoRoom(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="PanoRoamDemoRoom",
+            display_name="Demo Room",
+            category=CATEGORY,
+            description="Ray-casts a generated room into a panorama with exact depth. Needs no file or model.",
+            inputs=[
+                number(RoomSettings, "seed", "Chooses the room.", control_after_generate=False),
+                number(RoomSettings, "width", "Of the panorama, in pixels.", step=64),
+            ],
+            outputs=[io.Image.Output(display_name="panorama"), DepthSocket.Output(display_name="depth")],
+        )
+
+    @classmethod
+    def execute(cls, seed: int, width: int) -> io.NodeOutput:
+        from ..core.jobs.demo import room_panorama
+
+        panorama, depth = room_panorama(RoomSettings(seed, width), host.progress_bar())
+        return io.NodeOutput(torch.from_numpy(panorama.image)[None] / 255, depth)
+
+
+class LoadDepth(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        files = [GROUND, *host.input_files(".npy", ".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff")]
+        return io.Schema(
+            node_id="PanoRoamLoadDepth",
+            display_name="Load Panorama Depth",
+            category=CATEGORY,
+            description="Reads a .npy in metres, a 16-bit PNG in millimetres or a white-is-near map at full precision.",
+            inputs=[
+                io.Combo.Input("file", files, tooltip="In the input folder. `ground` is a flat floor under a dome."),
+                _camera_height(),
+                io.Combo.Input("kind", list(get_args(DepthKind)), advanced=True, tooltip="What the file holds."),
+            ],
+            outputs=[DepthSocket.Output(display_name="depth")],
+        )
+
+    @classmethod
+    def fingerprint_inputs(cls, file: str = GROUND, **_: Any) -> Any:
+        return host.fingerprint(file)
+
+    @classmethod
+    def execute(cls, file: str, camera_height: float, kind: DepthKind) -> io.NodeOutput:
+        from ..core.depth.files import read_depth
+
+        depth = read_depth(file if file == GROUND else host.input_file(file), DepthSettings(kind, camera_height))
+        return io.NodeOutput(depth, ui=ui.PreviewText("\n".join(depth.notes)))
+
+
+class DepthFromImage(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="PanoRoamDepthFromImage",
+            display_name="Panorama Depth from Image",
+            category=CATEGORY,
+            description="Turns the white-is-near map that depth nodes give into metres, from the floor.",
+            inputs=[io.Image.Input("image", tooltip="A grey 2:1 map of inverse depth."), _camera_height()],
+            outputs=[DepthSocket.Output(display_name="depth")],
+        )
+
+    @classmethod
+    def execute(cls, image: torch.Tensor, camera_height: float) -> io.NodeOutput:
+        from ..core.depth.files import depth_from_values
+
+        values = host.single_image(image, "depth image")
+        depth = depth_from_values(values, DepthSettings("inverse", camera_height), "depth image")
+        return io.NodeOutput(depth, ui=ui.PreviewText("\n".join(depth.notes)))

@@ -1,0 +1,82 @@
+"""Nodes that save splats, or a walk through them."""
+
+from typing import TYPE_CHECKING
+
+from comfy_api.latest import InputImpl, Types, io, ui
+
+from ..core.base.files import atomic
+from ..core.base.settings import VideoSettings
+from . import host
+from .sockets import CATEGORY, TrajectorySocket, number
+
+if TYPE_CHECKING:
+    from ..core.trajectory.trajectory import Trajectory
+
+
+def _prefix(default: str) -> io.Input:
+    return io.String.Input("filename_prefix", default=default, tooltip="Under the output folder; a number is added.")
+
+
+class RenderVideo(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="PanoRoamRenderVideo",
+            display_name="Render 360 Video",
+            category=CATEGORY,
+            description="Saves a walk through splats as an MP4 with 360 tags, which Save Video would drop.",
+            is_output_node=True,
+            inputs=[
+                io.Splat.Input("splat", tooltip="One scene."),
+                TrajectorySocket.Input("trajectory", tooltip="The walk."),
+                number(VideoSettings, "width", "In pixels.", step=4),
+                number(VideoSettings, "frames", "The path is spread over them."),
+                number(VideoSettings, "fps", "Frames a second."),
+                _prefix("panoroam/walk"),
+            ],
+            outputs=[io.Video.Output(display_name="video")],
+        )
+
+    @classmethod
+    def execute(
+        cls, splat: Types.SPLAT, trajectory: "Trajectory", width: int, frames: int, fps: int, filename_prefix: str
+    ) -> io.NodeOutput:
+        from ..core.jobs.render import render_walk
+
+        file, subfolder = host.output_file(filename_prefix, ".mp4")
+        with atomic(file) as (draft,):
+            settings = VideoSettings(width, frames, fps)
+            render_walk(host.from_comfy(splat), trajectory, draft, settings, host.claim_device(), host.progress_bar())
+        saved = ui.SavedResult(file.name, subfolder, io.FolderType.output)
+        return io.NodeOutput(InputImpl.VideoFromFile(str(file)), ui=ui.PreviewVideo([saved]))
+
+
+class SplatExport(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="PanoRoamSplatExport",
+            display_name="Splat Export",
+            category=CATEGORY,
+            description="Saves splats as a standard .ply. Connect both outputs to Preview Splat to stand in the scene.",
+            is_output_node=True,
+            inputs=[io.Splat.Input("splat", tooltip="One scene."), _prefix("panoroam/scene")],
+            outputs=[
+                io.File3DSplatAny.Output(display_name="model_3d"),
+                io.Load3DCamera.Output(
+                    display_name="camera_info", tooltip="Where the panorama was taken, looking ahead."
+                ),
+            ],
+        )
+
+    @classmethod
+    def execute(cls, splat: Types.SPLAT, filename_prefix: str) -> io.NodeOutput:
+        from ..core.jobs.export import save_splats
+
+        file, subfolder = host.output_file(filename_prefix, ".ply")
+        save_splats(host.from_comfy(splat), file)
+        # The viewer is y up, looks down -z and orbits its target; a near target keeps it inside the room.
+        position, target = {"x": 0, "y": 0, "z": 0}, {"x": 0, "y": -0.1, "z": -0.5}
+        camera = {"position": position, "target": target, "zoom": 1, "fov": 75, "cameraType": "perspective"}
+        saved = ui.SavedResult(file.name, subfolder, io.FolderType.output)
+        return io.NodeOutput(Types.File3D(str(file), "ply"), camera, ui={"3d": [saved]})

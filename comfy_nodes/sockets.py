@@ -1,0 +1,38 @@
+"""Our socket types, and widgets made from the settings."""
+
+from typing import Any, get_args
+
+from comfy_api.latest import io
+
+from ..core.base.settings import DEFAULT_PRESET, Limited, Preset
+
+CATEGORY = "PanoRoam"
+DepthSocket = io.Custom("PANOROAM_DEPTH")
+SurfaceSocket = io.Custom("PANOROAM_SURFACE")
+TrajectorySocket = io.Custom("PANOROAM_TRAJECTORY")
+FROM_PRESET = -1
+
+
+def number(settings: type[Limited], name: str, tooltip: str, **options: Any) -> io.Input:
+    """A widget with the default and the range of one setting."""
+    spec = settings.__dataclass_fields__[name]
+    low, high = spec.metadata["range"]
+    widget, step = (io.Float, 0.01) if spec.type is float else (io.Int, 1)
+    return widget.Input(
+        name, **{"default": spec.default, "min": low, "max": high, "step": step, **options}, tooltip=tooltip
+    )
+
+
+def preset_override(settings: type[Limited], name: str, tooltip: str) -> io.Input:
+    return number(
+        settings, name, f"{tooltip} -1 takes the preset's.", default=FROM_PRESET, min=FROM_PRESET, advanced=True
+    )
+
+
+def overrides(**values: int) -> dict[str, int]:
+    return {name: value for name, value in values.items() if value != FROM_PRESET}
+
+
+def preset_input() -> io.Input:
+    tooltip = "draft is quick. paper uses RoamScene3D's settings and is far slower."
+    return io.Combo.Input("preset", options=list(get_args(Preset)), default=DEFAULT_PRESET, tooltip=tooltip)

@@ -1,0 +1,66 @@
+"""A real ComfyUI server on this machine, with the repository as a node pack."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+import uuid
+from contextlib import closing, contextmanager, suppress
+
+import websocket
+
+ENDINGS = "execution_success", "execution_error", "execution_interrupted"
+
+
+class Server:
+    def __init__(self, base, port):
+        self.base, self.address = base, f"127.0.0.1:{port}"
+
+    def request(self, route, body=None):
+        data = None if body is None else json.dumps(body).encode()
+        try:
+            with urllib.request.urlopen(f"http://{self.address}{route}", data, timeout=60) as response:
+                return json.loads(response.read() or "null")
+        except urllib.error.HTTPError as error:
+            return json.loads(error.read())
+
+    def run(self, prompt, on_event=lambda event: None):
+        """Every event of one run; the last says how it ended."""
+        client, events = uuid.uuid4().hex, []
+        with closing(websocket.create_connection(f"ws://{self.address}/ws?clientId={client}", timeout=300)) as feed:
+            answer = self.request("/prompt", {"prompt": prompt, "client_id": client})
+            if answer.get("error") or answer["node_errors"]:
+                return [{"type": "rejected", "data": answer}]
+            while not events or events[-1]["type"] not in ENDINGS:
+                if isinstance(message := feed.recv(), str):
+                    events.append(json.loads(message))
+                    on_event(events[-1])
+        return events
+
+
+@contextmanager
+def serve(host, repository, base):
+    (base / "custom_nodes").mkdir(parents=True)
+    (base / "input").mkdir()
+    (base / "custom_nodes/PanoRoam").symlink_to(repository, target_is_directory=True)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    options = f"--cpu --listen 127.0.0.1 --port {port} --disable-api-nodes --database-url sqlite:///:memory:".split()
+    with (base / "log.txt").open("w") as log:
+        command = [sys.executable, host / "main.py", *options, "--base-directory", base]
+        process = subprocess.Popen(command, stdout=log, stderr=subprocess.STDOUT, cwd=base)
+    try:
+        server, deadline, ready = Server(base, port), time.monotonic() + 240, None
+        while not ready:
+            assert process.poll() is None, (base / "log.txt").read_text()
+            assert time.monotonic() < deadline, "ComfyUI did not start"
+            time.sleep(0.5)
+            with suppress(OSError):
+                ready = server.request("/system_stats")
+        yield server
+    finally:
+        process.kill()
+        process.wait()

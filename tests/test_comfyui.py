@@ -1,0 +1,162 @@
+import json
+import shutil
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+from plyfile import PlyData
+
+import panoroam
+
+import truth
+from comfy_server import serve
+from conftest import REPOSITORY, required
+
+pytestmark = pytest.mark.comfyui
+WORKFLOW = "scene_without_downloads.json"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, box_files):
+    with serve(required(REPOSITORY / ".comfyui"), REPOSITORY, tmp_path_factory.mktemp("comfy")) as running:
+        for file in box_files:
+            shutil.copy(file, running.base / "input")
+        inverse = 1 / np.load(box_files[1])
+        Image.fromarray(np.uint8(255 * inverse / inverse.max())).save(running.base / "input/inverse.png")
+        yield running
+
+
+def shipped():
+    return json.loads((REPOSITORY / "workflows/api" / WORKFLOW).read_text())
+
+
+def quick(prefix):
+    """The shipped workflow, at a size for tests."""
+    prompt = shipped()
+    prompt["1"]["inputs"]["width"] = 256
+    prompt["4"]["inputs"]["stops"] = 3
+    prompt["5"]["inputs"]["steps"] = 12
+    prompt["6"]["inputs"].update(width=128, frames=4, filename_prefix=f"{prefix}/walk")
+    prompt["7"]["inputs"]["filename_prefix"] = f"{prefix}/scene"
+    return prompt
+
+
+def from_files(prefix):
+    prompt = quick(prefix)
+    prompt["1"] = {"class_type": "LoadImage", "inputs": {"image": "pano.png"}}
+    prompt["9"] = {
+        "class_type": "PanoRoamLoadDepth",
+        "inputs": {"file": "depth.npy", "camera_height": 1.4, "kind": "auto"},
+    }
+    prompt["2"]["inputs"]["depth"] = ["9", 0]
+    return prompt
+
+
+def succeed(server, prompt):
+    events = server.run(prompt)
+    assert events[-1]["type"] == "execution_success", events[-1]
+    return events
+
+
+def test_the_nodes_are_listed_and_described(server):
+    ours = {name: node for name, node in server.request("/object_info").items() if name.startswith("PanoRoam")}
+    assert len(ours) == 9
+    assert {"Motion Inpaint", "Splat Export"} <= {node["display_name"] for node in ours.values()}
+    assert ours["PanoRoamMotionInpaint"]["input"]["required"]["fill"][1]["options"][0]["key"] == "classical"
+    assert [ours[f"PanoRoam{name}"]["output"][0] for name in ("DemoRoom", "FitSplats", "RenderVideo")] == [
+        "IMAGE",
+        "SPLAT",
+        "VIDEO",
+    ]
+    assert all(node["description"] for node in ours.values())
+    assert WORKFLOW.removesuffix(".json") in server.request("/workflow_templates")["PanoRoam"]
+
+
+def test_the_template_is_the_graph_that_is_tested(server):
+    """Saved widget values are positional, so they are paired with today's inputs in order."""
+    template, prompt = json.loads((REPOSITORY / "workflows" / WORKFLOW).read_text()), shipped()
+    sources = {link[0]: [str(link[1]), link[2]] for link in template["links"]}
+    nodes = {str(node["id"]): node for node in template["nodes"] if node["type"] != "MarkdownNote"}
+    assert {key: node["type"] for key, node in nodes.items()} == {
+        key: node["class_type"] for key, node in prompt.items()
+    }
+    for key, node in nodes.items():
+        inputs = prompt[key]["inputs"]
+        linked = {socket["name"]: sources[socket["link"]] for socket in node.get("inputs", []) if socket["link"]}
+        assert linked == {name: value for name, value in inputs.items() if isinstance(value, list)}
+        order = server.request(f"/object_info/{node['type']}")[node["type"]]["input_order"]["required"]
+        widgets = sorted(
+            (name for name in inputs if name not in linked), key=lambda name: order.index(name.split(".")[0])
+        )
+        assert node.get("widgets_values", []) == [inputs[name] for name in widgets]
+
+
+def test_the_workflow_runs_with_progress_and_ends_in_the_viewer(server):
+    events = succeed(server, quick("demo"))
+    assert {event["data"]["node"] for event in events if event["type"] == "progress"} >= {"1", "2", "4", "5", "6"}
+    shown = next(
+        e["data"]["output"]["result"][0] for e in events if e["type"] == "executed" and e["data"]["node"] == "8"
+    )
+    exported = server.base / "output/demo/scene_00001_.ply"
+    assert (server.base / "temp" / shown.split()[0].removeprefix("temp/")).read_bytes() == exported.read_bytes()
+    assert PlyData.read(exported)["vertex"].count > 20_000
+    with av.open(str(server.base / "output/demo/walk_00001_.mp4")) as video:
+        assert ["SPHERICAL" in [kind.name for kind in frame.side_data] for frame in video.decode(video=0)] == [True] * 4
+
+
+def test_an_asymmetric_room_is_upright_unmirrored_and_as_python_builds_it(server, box_files, tmp_path):
+    prompt = from_files("box")
+    prompt["10"] = {"class_type": "SplatToFile3D", "inputs": {"splat": ["5", 0], "format": "ply"}}
+    prompt["11"] = {"class_type": "SaveGLB", "inputs": {"mesh": ["10", 0], "filename_prefix": "box/stock"}}
+    succeed(server, prompt)
+    exported = server.base / "output/box/scene_00001_.ply"
+    truth.assert_file_shows_the_room(exported)
+    truth.assert_file_shows_the_room(server.base / "output/box/stock_00001_.ply")
+    panoroam.scene(box_files[0], depth=box_files[1], stops=3, steps=12, device="cpu", out=tmp_path)
+    ours, theirs = (PlyData.read(file)["vertex"].data for file in (exported, tmp_path / "scene.ply"))
+    for name in ("x", "y", "z", "f_dc_0", "opacity", "scale_0"):
+        np.testing.assert_allclose(ours[name], theirs[name], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        {"mode": "points", "mode.json": '{"points": [[0,0,0],[0,-0.5,1]]}'},
+        {"mode": "shape", "mode.shape": "left", "mode.length": 1},
+    ],
+)
+def test_a_depth_image_and_a_path_of_ones_own(server, path):
+    prompt = from_files(path["mode"])
+    prompt["10"] = {"class_type": "LoadImage", "inputs": {"image": "inverse.png"}}
+    prompt["9"] = {"class_type": "PanoRoamDepthFromImage", "inputs": {"image": ["10", 0], "camera_height": 2.8}}
+    prompt["3"]["inputs"] = path
+    succeed(server, prompt)
+    rows = PlyData.read(server.base / "output" / path["mode"] / "scene_00001_.ply")["vertex"].data
+    assert np.median(
+        rows["y"][(np.hypot(rows["x"], rows["z"]) < 2) & (rows["y"] > 0) & (rows["y"] < 9)]
+    ) == pytest.approx(2.8, abs=0.06)
+
+
+def test_fitting_can_be_cancelled(server):
+    prompt = quick("cancelled")
+    prompt["5"]["inputs"]["steps"] = 100_000
+
+    def interrupt(event):
+        if event["type"] == "progress" and event["data"]["node"] == "5":
+            server.request("/interrupt", {})
+
+    assert server.run(prompt, interrupt)[-1]["type"] == "execution_interrupted"
+    assert not (server.base / "output/cancelled").exists()
+
+
+def test_a_workflow_stays_inside_comfyuis_folders(server, box_files):
+    shutil.copy(box_files[1], server.base / "outside.npy")
+    typed, linked, saving = from_files("a"), from_files("b"), from_files("../escaped")
+    typed["9"]["inputs"]["file"] = "../outside.npy"
+    (server.base / "input/link.npy").symlink_to(server.base / "outside.npy")
+    linked["9"]["inputs"]["file"] = "link.npy"
+    assert server.run(typed)[-1]["type"] == "rejected"
+    for prompt in (linked, saving):
+        assert "outside ComfyUI's" in server.run(prompt)[-1]["data"]["exception_message"]
+    assert not (server.base / "escaped").exists()
