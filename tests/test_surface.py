@@ -11,6 +11,8 @@ from panoroam.core.depth.depth import Depth, ground
 from panoroam.core.jobs.explore import explore, hole_share
 from panoroam.core.panorama.panorama import Panorama
 from panoroam.core.rooms.generate import generate_room
+from panoroam.core.rooms.parts import box
+from panoroam.core.rooms.room import Room
 from panoroam.core.surface.raycast import triangulate
 from panoroam.core.surface.surface import Surface
 from panoroam.core.trajectory.planner import plan_ring
@@ -118,6 +120,20 @@ def test_a_window_shows_sky_from_the_side_too():
     assert np.mean(np.abs(sky.astype(int) - (130, 180, 250)).max(1) < 20) > 0.9
 
 
+def test_a_table_top_closes_behind_what_stands_on_it():
+    table, vase = ((1, -0.8, -0.8), (2.4, -0.75, 0.8)), ((1.3, -0.75, -0.05), (1.4, -0.55, 0.05))
+    parts = [box(*bounds, (1, 1, 1)) for bounds in (truth.ROOM, table, vase)]
+    room, place = Room(parts, np.ones((1, 4, 4, 3), np.float32), truth.ROOM, np.ones(3)), np.array([0.9, 0, 0.9])
+    panorama, distance = room.panorama(ORIGIN, 256)
+    surface = Surface.build(panorama, Depth(distance))
+    points = place + RAYS * room.distance(place, RAYS)[..., None]
+    top = (np.abs(points - (1.7, -0.75, 0)) < (0.5, 1e-3, 0.5)).all(-1)
+    # The floor under the table is filled first, and would show through the gap.
+    for path in ([[0, -1, 0], [0.5, -1, 0.5]], [ORIGIN, place]):
+        surface = explore(surface, Trajectory(np.array(path, float)), ExploreSettings(stops=3), silent)
+    assert np.mean(np.abs(surface.cast(place, RAYS).distance - room.distance(place, RAYS))[top] > 0.15) < 0.005
+
+
 def test_the_ring_follows_equation_6(surface):
     ring = plan_ring(surface, RingSettings())
     assert ring.closed
@@ -137,7 +153,7 @@ def test_the_ring_keeps_clear(surface, reach, clearance):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_ring_keeps_clear_in_generated_rooms(seed):
     room = generate_room(seed)
-    panorama, distance = room.panorama(ORIGIN, 128)
+    panorama, distance = room.panorama(ORIGIN, 384)
     ring = plan_ring(Surface.build(panorama, Depth(distance)), RingSettings(reach=0.9))
     nearest = [room.distance(place, RAYS[::4, ::4]) for place in ring.sample(60)]
     assert min(d[d > 0].min() for d in nearest) > 0.25

@@ -14,11 +14,12 @@ def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]
     """Turn a parser's complaint about `path`, which should hold `kind`, into an InputError."""
     if not path.is_file():
         raise InputError(path, "this is a folder" if path.is_dir() else "no such file", f"Give the path of {kind}")
+    failures = (OSError, ValueError, EOFError, *failures)
     try:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, *failures) as error:
+    except failures as error:
         cure = "If it is damaged or cut short, save or copy it again"
         raise InputError(path, f"cannot be read as {kind} ({error})", cure) from error
 

@@ -1,5 +1,7 @@
 """Depth edges: finding sharp ones, and sharpening soft ones. All maps here hold inverse distance, 0 for sky."""
 
+from typing import Any
+
 import numpy as np
 
 from ..base.jit import kernel, prange, threaded_kernel
@@ -27,7 +29,7 @@ def _is_cut(before: float, a: float, b: float, after: float, pixel: float) -> bo
 def _cuts(inverse: np.ndarray, right: np.ndarray, down: np.ndarray) -> None:
     height, width = inverse.shape
     for index in prange(height):
-        v = np.int64(index)
+        v: Any = np.int64(index)
         row = inverse[v]
         above, below, further = inverse[max(v - 1, 0)], inverse[min(v + 1, height - 1)], inverse[min(v + 2, height - 1)]
         for u in range(width):

@@ -14,7 +14,7 @@ from .inpainter import Canvas
 
 TILES = 24  # from pole to pole
 CONTEXT, INSIDE = 96, 24  # samples round and within a tile on which a shift is judged
-TRIES, REFINEMENTS = 160, 48
+TRIES, REFINEMENTS = 320, 64
 MIN_GAIN = 0.5  # of the texture's contrast, kept however poorly the copy lines up
 
 

@@ -28,7 +28,7 @@ def seed_splats(surface: Surface, settings: FitSettings, budget: int) -> Splats:
         return Splats.join([_discs(layer, single_pixels(layer)) for layer in layers])
     source = Cells(layers[0])
     # Patches go first, one at a time to bound memory, and together take at most a third.
-    areas = [np.count_nonzero(layer.distance) for layer in layers[1:]]
+    areas = [int(np.count_nonzero(layer.distance)) for layer in layers[1:]]
     shares = [budget // 3 * area // sum(areas) for area in areas]
     parts = [
         _discs(layer, _finest(Cells(layer), share, INVENTED)) for layer, share in zip(layers[1:], shares, strict=True)

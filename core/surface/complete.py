@@ -45,10 +45,13 @@ def complete_depth(surface: Surface, view: View, holes: Holes) -> tuple[View, np
         stuck = np.flatnonzero(~valid.any(1))
         farthest = stuck, np.where(np.isfinite(steps[stuck]), reach[stuck], 0).argmax(1)
         offers[farthest], valid[farthest], labels[farthest] = reach[farthest], np.isfinite(steps[farthest]), NO_PLANE
-        chosen = _vote(offers, valid / steps, labels, points, normal, weights[part])
+        pierced = (labels == gates.pierced[:, None]) & (labels != NO_PLANE)
+        chosen = _vote(offers, valid * (1 + 20 * pierced) / steps, labels, points, normal, weights[part])
         inverse = (weights[part] / np.where(weights[part] > 0, offers, 1)).sum(1)
         distance.flat[pixels] = np.divide(1, inverse, out=np.zeros_like(inverse), where=inverse > 0)
         plane.flat[pixels] = labels[np.arange(len(pixels)), chosen]
+    # Where a patch overlaps something that is known, it stays behind it.
+    distance = np.where(holes.mask, np.maximum(distance, 1.004 * view.distance), distance)
     return replace(view, distance=distance, plane=plane), weights
 
 

@@ -47,4 +47,4 @@ class FreeSpace:
         distance = self.views[0][1]
         stride = max(len(distance) // 256, 1)
         nearest = -dilate(-distance, (stride + 1) // 2)  # before thinning, so that a thin pole is not lost
-        return KDTree((panorama_rays(len(distance))* nearest[..., None])[::stride, ::stride].reshape(-1, 3))
+        return KDTree((panorama_rays(len(distance)) * nearest[..., None])[::stride, ::stride].reshape(-1, 3))

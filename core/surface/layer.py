@@ -6,6 +6,7 @@ when seen from its own origin.
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def corner_rays(height: int) -> np.ndarray:
 def _weld(inverse: np.ndarray, right: np.ndarray, down: np.ndarray, corners: np.ndarray) -> None:
     height, width = inverse.shape
     for index in prange(height + 1):
-        v = np.int64(index)
+        v: Any = np.int64(index)
         top, bottom = max(v - 1, 0), min(v, height - 1)
         for u in range(width):
             # The four pixels round this corner, clockwise, and whether each is joined to the next.

@@ -83,7 +83,7 @@ class Surface:
         )
         space = FreeSpace(((ORIGIN, distance),))
         progress("Meshing", 2, 2)
-        return cls(panorama, (layer,), planes, space, Shadows(distance, sky), sky, backdrop, (mesh,))
+        return cls(panorama, (layer,), planes, space, Shadows(layer, planes, sky), sky, backdrop, (mesh,))
 
     def trace(self, origins: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For [N, 3] rays: distance (infinite for a miss), layer (-1) and plane of the first hit."""
@@ -99,26 +99,20 @@ class Surface:
 
     def cast(self, position: np.ndarray, rays: np.ndarray) -> View:
         """`rays` is [H, W, 3], of unit length."""
-        shape, rays, position = rays.shape[:2], rays.reshape(-1, 3), position.astype(np.float32)
-        distance, layer, plane = self.trace(position, rays)
-        far = np.flatnonzero(distance > 0.8 * self.sky)
-        gates = self.shadows.gates(position, rays[far])
-        lost = (gates.entry > 0) & (gates.behind < self.sky)
-        # Looking down past a skyline finds more ground; below the horizon, the source saw that there is none.
-        outside = (gates.behind >= self.sky) & ((rays[far, 1] > 0) | (gates.rise < 0))
-        layer[far[lost & (layer[far] == 0)]] = -1
-        distance[layer < 0] = 0
-        outside = far[outside & (layer[far] < 0)]
+        position = position.astype(np.float32)
+        distance, layer, plane = (grid.reshape(rays.shape[:2]) for grid in self.trace(position, rays.reshape(-1, 3)))
+        leaked, outside = self.shadows.leaks(position, rays, distance, layer == 0)
+        layer[leaked] = -1
+        distance[layer < 0], plane[layer < 0] = 0, NO_PLANE
         distance[outside] = self.sky
-        points = position + rays * distance[:, None]
+        points = position + rays * distance[..., None]
         image = self.layers[0].sampler(points)  # most rays end there; the rest are overwritten
         others = np.flatnonzero(layer)
-        for index in np.unique(layer[others]):
-            hit, patch = others[layer[others] == index], self.layers[index]
-            image[hit] = patch.sampler(points[hit] - patch.origin) if index > 0 else 0
+        for index in np.unique(layer.take(others)):
+            hit, patch = others[layer.take(others) == index], self.layers[index]
+            image.reshape(-1, 3)[hit] = patch.sampler(points.reshape(-1, 3)[hit] - patch.origin) if index > 0 else 0
         image[outside] = self.backdrop.sampler(points[outside])
-        grids = distance.reshape(shape), plane.reshape(shape), (layer == 0).reshape(shape)
-        return View(position, image.reshape(*shape, 3), *grids)
+        return View(position, image, distance, plane, layer == 0)
 
     def fuse(self, view: View, new: np.ndarray) -> "Surface":
         """Add the `new` pixels of a panoramic view, less those that an earlier view saw through."""
