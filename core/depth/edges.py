@@ -113,19 +113,14 @@ def without_fringes(image: np.ndarray, inverse: np.ndarray, width: int) -> np.nd
 
     Those within `width` pixels of a cut take the colour of their own side, where it has any clean pixel close by.
     """
-    fringe = beside_cut(inverse)
-    return spread(image, inverse, dilate(fringe, width - 1) if width > 1 else fringe, width)
-
-
-def spread(image: np.ndarray, inverse: np.ndarray, missing: np.ndarray, rounds: int) -> np.ndarray:
-    """Grow colour `rounds` pixels into `missing`, only between neighbours of like depth."""
-    image = image.copy()
-    _spread(image, inverse, missing.copy(), rounds)
+    fringe, image = beside_cut(inverse), image.copy()
+    _spread(image, inverse, dilate(fringe, width - 1) if width > 1 else fringe, width)
     return image
 
 
 @kernel
 def _spread(image: np.ndarray, inverse: np.ndarray, missing: np.ndarray, rounds: int) -> None:
+    """Grow colour `rounds` pixels into `missing`, only between neighbours of like depth."""
     height, width = missing.shape
     rows, columns = np.nonzero(missing)
     for _ in range(rounds):

@@ -27,7 +27,7 @@ def explore(surface: Surface, trajectory: Trajectory, settings: ExploreSettings,
     height = min(settings.width // 2, surface.panorama.height)
     places = viewpoints(surface, trajectory, settings.stops, settings.lift)
     for position in track(np.concatenate([places, _strayed(surface, places[: settings.stops])]), "Exploring", progress):
-        if hole_share(surface, position, min(GLANCE, height)) > settings.min_new:
+        if position.any() and hole_share(surface, position, min(GLANCE, height)) > settings.min_new:
             surface = _grow(surface, surface.cast(position, panorama_rays(height)), inpainter)
     return surface
 

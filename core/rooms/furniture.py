@@ -22,7 +22,10 @@ def _legs(depth: float, width: float, height: float) -> list[Part]:
 
 def sofa(rng: np.random.Generator, seats: int) -> list[Part]:
     cloth, half = any_colour(rng), 0.33 * seats
-    blocks: list[tuple[Triple, Triple]] = [((0, 0.12, -half), (0.85, 0.32, half)), ((0, 0.32, -half), (0.2, 0.85, half))]
+    blocks: list[tuple[Triple, Triple]] = [
+        ((0, 0.12, -half), (0.85, 0.32, half)),
+        ((0, 0.32, -half), (0.2, 0.85, half)),
+    ]
     blocks += [((0, 0.12, z), (0.88, 0.62, z + 0.16)) for z in (-half - 0.16, half)]
     blocks += [((0.2, 0.32, z + 0.01), (0.9, 0.46, z + 0.65)) for z in np.arange(seats) * 0.66 - half]
     cushion = box((0.2, 0.46, 0.08 - half), (0.34, 0.8, 0.48 - half), any_colour(rng, 0.55, 0.9), Texture.RUG)

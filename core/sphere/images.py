@@ -41,17 +41,23 @@ def resize(image: np.ndarray, height: int) -> np.ndarray:
 
 
 class Sampler:
-    """Looks a panorama up by direction, bicubically."""
+    """Looks a panorama up by direction: bicubically, but where `unmixed` is set, one pixel alone."""
 
     MARGIN = 3
     ROW = 4096  # OpenCV takes maps under 32,768 a side, so lookups are folded into rows
 
-    def __init__(self, image: np.ndarray) -> None:
+    def __init__(self, image: np.ndarray, unmixed: np.ndarray | None = None) -> None:
+        self.unmixed = None if unmixed is None else wrap_pad(unmixed, self.MARGIN)
         self.height, self.padded = len(image), wrap_pad(image, self.MARGIN)
 
     def __call__(self, directions: np.ndarray) -> np.ndarray:
         """[..., 3] to [..., C], in the image's own type."""
         pixels = to_pixels(directions, self.height).reshape(-1, 2) + self.MARGIN
+        if self.unmixed is not None:
+            centres = np.rint(pixels)
+            columns, rows = centres.astype(np.intp).T
+            alone = self.unmixed[rows, columns]
+            pixels[alone] = centres[alone]
         folded = np.pad(pixels, ((0, self.ROW - len(pixels) % self.ROW), (0, 0))).reshape(-1, self.ROW, 2)
         values = cv2.remap(self.padded, folded[..., 0].copy(), folded[..., 1].copy(), cv2.INTER_CUBIC)
         channels = self.padded.shape[2]

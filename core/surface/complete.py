@@ -51,7 +51,9 @@ def complete_depth(surface: Surface, view: View, holes: Holes) -> tuple[View, np
         distance.flat[pixels] = np.divide(1, inverse, out=np.zeros_like(inverse), where=inverse > 0)
         plane.flat[pixels] = labels[np.arange(len(pixels)), chosen]
     # Where a patch overlaps something that is known, it stays behind it.
-    distance = np.where(holes.mask, np.maximum(distance, 1.004 * view.distance), distance)
+    distance = np.where(
+        holes.mask & (distance > 0.95 * view.distance), np.maximum(distance, 1.004 * view.distance), distance
+    )
     return replace(view, distance=distance, plane=plane), weights
 
 

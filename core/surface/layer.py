@@ -12,9 +12,9 @@ import numpy as np
 
 from ..base.jit import prange, threaded_kernel
 from ..depth.depth import invert
-from ..depth.edges import cuts
+from ..depth.edges import beside_cut, cuts
 from ..sphere.directions import direction
-from ..sphere.images import Sampler
+from ..sphere.images import Sampler, dilate
 
 NO_PLANE = -1
 CORNERS = ((0, 0), (0, 1), (1, 1), (1, 0))  # row and column offsets, clockwise from top left
@@ -29,7 +29,8 @@ class Layer:
 
     @cached_property
     def sampler(self) -> Sampler:
-        return Sampler(self.image)
+        """Colour by direction from the origin, never blended across a cut."""
+        return Sampler(self.image, dilate(beside_cut(invert(self.distance)), 1))
 
     def quads(self) -> np.ndarray:
         """[N, 4, 3] corners of the pixels that the layer has, row by row."""

@@ -19,7 +19,7 @@ from .layer import NO_PLANE, Layer
 from .planes import HULL, Planes
 
 STRIDES = 48, 8  # source pixels that can be leapt when nothing within them is near enough to cast a shadow
-CLOSE_BY = 0.08  # radians from the gate
+CLOSE_BY = 0.16  # radians from the gate
 OVERSHOOT = 1.3  # still in shadow at this multiple of the gate's distance, a ray has missed something
 
 
@@ -106,7 +106,11 @@ def _follow(
             row, column = nearest_pixel(x, y, z, height)
             stride = 2
             if radius < maps[2, row, column]:
-                entry, behind, rise, gate, label = 0.0, maps[2, row, column], y / radius, angle, labels[row, column]
+                # The last pixel before an edge often has no plane of its own; it keeps its neighbour's.
+                edge = labels[row, column] == NO_PLANE and abs(maps[2, row, column] - behind) < 16 * pixel * behind
+                if not edge or gate - angle > 4.5 * pixel:
+                    label, gate = labels[row, column], angle
+                entry, behind, rise = 0.0, maps[2, row, column], y / radius
                 for level in range(len(STRIDES)):
                     after = max(angle - STRIDES[level] * pixel, end)
                     if radius < maps[level, row, column] and miss < math.sin(after) * maps[level, row, column]:

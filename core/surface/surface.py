@@ -8,7 +8,7 @@ import numpy as np
 from ..base.progress import Progress, silent
 from ..base.settings import SURFACE_WIDTH
 from ..depth.depth import FARTHEST, Depth, invert
-from ..depth.edges import spread, without_fringes
+from ..depth.edges import without_fringes
 from ..depth.prepare import prepare
 from ..panorama.panorama import Panorama
 from ..sphere.directions import panorama_rays
@@ -121,9 +121,7 @@ class Surface:
         kept[new] = ~self.free_space.contains(points) & (view.distance[new] > 0)
         if not kept.any():
             return self
-        # Lookups at the rim of the patch must not pick up the foreground beside it.
-        image = spread(view.image, np.ones(kept.shape, np.float32), dilate(kept, 2) & ~kept, 2)
-        layer = Layer(view.position, image, view.distance * kept, view.plane)
+        layer = Layer(view.position, view.image, view.distance * kept, view.plane)
         meshes = [
             *self._meshes,
             _Mesh(layer.quads(), np.full(kept.sum(), len(self.layers), np.int16), view.plane[kept]),
