@@ -18,7 +18,7 @@ from ..core.base.settings import (
     Shape,
     VideoSettings,
 )
-from .console import working
+from .console import say, working
 
 app = typer.Typer(
     help="Turn a 360 panorama into a place you can walk through.",
@@ -60,7 +60,7 @@ def _run(name: str, options: dict[str, Any]) -> Any:
 
 def _summarise(report: dict[str, Any], out: Path) -> None:
     seconds = sum(stage["seconds"] for stage in report["stages"].values())
-    typer.echo(f"Built {report['splats']:,} splats in {seconds:.0f} s ({report['backend']['compositor']}). See {out}")
+    say(f"Built {report['splats']:,} splats in {seconds:.0f} s ({report['backend']['compositor']}). See {out}")
 
 
 @app.command()
@@ -111,7 +111,7 @@ def plan(
 ) -> None:
     """Plan a closed ring through a panorama's free space."""
     ring = _run("plan", locals())
-    typer.echo(f"Wrote a ring {ring.length:.1f} m long to {out}")
+    say(f"Wrote a ring {ring.length:.1f} m long to {out}")
 
 
 @app.command()
@@ -129,7 +129,7 @@ def render(
     force: Force = False,
 ) -> None:
     """Render a walk through splats as a 360 video."""
-    typer.echo(f"Wrote {_run('render', locals())}")
+    say(f"Wrote {_run('render', locals())}")
 
 
 @app.command()
@@ -137,7 +137,7 @@ def export(
     splats: SplatFile, out: Annotated[Path, Option(metavar="FILE", help="The .ply to write.")], force: Force = False
 ) -> None:
     """Write splats as a standard .ply."""
-    typer.echo(f"Wrote {_run('export', locals())}")
+    say(f"Wrote {_run('export', locals())}")
 
 
 @app.command()

@@ -12,6 +12,11 @@ from ..core.base.errors import InputError
 from ..core.base.progress import Progress
 
 
+def say(message: str) -> None:
+    """To stderr, which unlike a redirected stdout on Windows can take any file name."""
+    typer.echo(message, err=True)
+
+
 class _Notes(logging.Handler):
     def __init__(self, console: Console) -> None:
         super().__init__()
@@ -51,5 +56,5 @@ def working() -> Iterator[Progress]:
             if tasks and console.is_terminal:
                 display.stop()
     except (InputError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+        say(f"Error: {error}")
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None

@@ -30,7 +30,7 @@ class RenderVideo(io.ComfyNode):
                 io.Splat.Input("splat", tooltip="One scene."),
                 TrajectorySocket.Input("trajectory", tooltip="The walk."),
                 number(VideoSettings, "width", "In pixels.", step=4),
-                number(VideoSettings, "frames", "The path is spread over them."),
+                number(VideoSettings, "frames", "A path timed by frames brings its own number."),
                 number(VideoSettings, "fps", "Frames a second."),
                 _prefix("panoroam/walk"),
             ],
@@ -45,7 +45,7 @@ class RenderVideo(io.ComfyNode):
 
         file, subfolder = host.output_file(filename_prefix, ".mp4")
         with atomic(file) as (draft,):
-            settings = VideoSettings(width, frames, fps)
+            settings = VideoSettings(width, trajectory.frames or frames, fps)
             render_walk(host.from_comfy(splat), trajectory, draft, settings, host.claim_device(), host.progress_bar())
         saved = ui.SavedResult(file.name, subfolder, io.FolderType.output)
         return io.NodeOutput(InputImpl.VideoFromFile(str(file)), ui=ui.PreviewVideo([saved]))

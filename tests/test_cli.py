@@ -1,4 +1,5 @@
 import json
+import os
 import struct
 import subprocess
 import sys
@@ -81,6 +82,22 @@ def test_the_paper_preset_runs_on_ground_depth(box_files, tmp_path):
     report = panoroam.scene(box_files[0], depth="ground", preset="paper", steps=3, out=tmp_path)
     assert report["settings"]["explore"]["stops"] == 24
     assert report["splats"] >= 128 * 256
+
+
+def test_python_takes_back_the_trajectory_that_plan_returns(box_files, tmp_path):
+    ring = panoroam.plan(box_files[0], depth="ground", reach=0.1, out=tmp_path / "ring.json")
+    panoroam.scene(box_files[0], depth="ground", path=ring, steps=0, stops=1, out=tmp_path)
+    assert json.loads((tmp_path / "path.json").read_text())["points"] == ring.points.tolist()
+    assert panoroam.render(tmp_path / "scene.ply", path=ring, width=64, frames=2, out=tmp_path / "a.mp4").exists()
+
+
+def test_plan_does_not_write_over_a_picture(box_files):
+    assert run("plan", box_files[0], "--depth", "ground", "--out", box_files[0], "--force").exit_code == 2
+
+
+def test_any_file_name_can_be_reported_to_a_narrow_console(built):
+    command = [sys.executable, "-m", "panoroam", "export", built / "scene.ply", "--out", built.parent / "копия.ply"]
+    assert subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True).returncode == 0
 
 
 def test_a_result_is_overwritten_only_with_force(built, tmp_path):

@@ -91,13 +91,45 @@ def test_sharp_depth_of_another_size_stays_sharp(height):
     assert truth.gap(RAYS * distance[..., None]).max() < 0.08
 
 
-@pytest.mark.parametrize("missing", [0, np.nan, np.inf, -1, 1e10])
+@pytest.mark.parametrize("missing", [0, np.nan, np.inf, -1, 1e-20, 1000, 1e10])
 def test_missing_values_are_sky_above_and_a_blind_spot_underfoot(tmp_path, missing):
     values = DISTANCE.copy()
     values[:40] = values[230:] = missing
     distance = prepare(saved(tmp_path, "d.npy", values), PANORAMA)
     assert not distance[:40].any()
     np.testing.assert_allclose(distance[40:], DISTANCE[40:], rtol=1e-3)
+
+
+@pytest.mark.parametrize("resample", [Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS])
+@pytest.mark.parametrize("height", [128, 200, 600])
+def test_resizing_beside_sky_puts_nothing_in_mid_air(tmp_path, resample, height):
+    values = DISTANCE.copy()
+    values[101:131, 383:421] = 0
+    depth = saved(tmp_path, "d.npy", np.array(Image.fromarray(values).resize((2 * height, height), resample)))
+    distance = prepare(depth, PANORAMA)[90:140, 370:435]
+    assert (distance == 0).sum() == pytest.approx(30 * 38, rel=0.35)
+    assert distance[distance > 0].min() > 2.5
+
+
+def test_a_narrow_corridor_is_not_taken_for_inverse_depth(tmp_path):
+    corridor = (np.array([9, 1.5, 0.5]) / np.abs(RAYS)).min(-1)
+    np.testing.assert_allclose(saved(tmp_path, "d.npy", corridor).distance, corridor, rtol=1e-6)
+
+
+def test_a_thin_pole_against_sky_and_wall_is_kept(tmp_path):
+    values = DISTANCE.copy()
+    values[:110], values[60:150, 400] = 0, 1
+    np.testing.assert_array_equal(saved(tmp_path, "d.npy", values).distance, values)
+
+
+def test_the_largest_16_bit_value_is_sky(tmp_path):
+    values = np.round(DISTANCE * 1000).astype(np.uint16)
+    values[:128] = 65535
+    assert not saved(tmp_path, "d.png", values).distance[:128].any()
+
+
+def test_a_high_camera_keeps_the_dome_before_the_sky():
+    assert read_depth("ground", DepthSettings(camera_height=100)).distance.max() <= 400
 
 
 def test_ground_is_a_floor_under_a_dome():
@@ -115,6 +147,8 @@ def test_ground_is_a_floor_under_a_dome():
         ("d.npy", DISTANCE * 1000, "typical distance"),
         ("d.npy", DISTANCE[:, :300], "not 2:1"),
         ("d.npy", DISTANCE[0], "shape"),
+        ("d.npy", 1 / DISTANCE, "inverse depth"),
+        ("d.png", normalised(1 / DISTANCE, 4095), "inverse depth"),
         ("d.npy", np.array([{}], object), "cannot be read"),
         ("d.png", normalised(DISTANCE, 255), "white-is-near"),
         ("d.png", cv2.applyColorMap(normalised(1 / DISTANCE, 255), cv2.COLORMAP_INFERNO), "in colour"),

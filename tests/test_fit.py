@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 import torch
+from skimage.metrics import peak_signal_noise_ratio
 
 from panoroam.core.base.progress import silent
 from panoroam.core.base.settings import PRESETS, FitSettings, RingSettings
 from panoroam.core.depth.depth import Depth
 from panoroam.core.jobs.explore import explore
 from panoroam.core.jobs.fitting import fit_surface
-from panoroam.core.metrics.image import psnr
 from panoroam.core.panorama.panorama import Panorama
 from panoroam.core.rooms.generate import generate_room
 from panoroam.core.sphere.cameras import Camera, turned_cube
@@ -38,9 +38,8 @@ def scores(room, splats, positions):
     values, open_pixels = [], []
     for camera in (c for place in positions for c in turned_cube(place, 96, np.random.default_rng(9))):
         fine = room.colour(camera.position, Camera(camera.position, camera.axes, 192).rays())
-        values.append(
-            psnr(Renderer(splats, CPU).view(camera)[..., :3], torch.tensor(fine.reshape(96, 2, 96, 2, 3).mean((1, 3))))
-        )
+        picture = Renderer(splats, CPU).view(camera)[..., :3].numpy()
+        values.append(peak_signal_noise_ratio(fine.reshape(96, 2, 96, 2, 3).mean((1, 3)), picture, data_range=1))
         solid = room.distance(camera.position, camera.rays()) > 0
         open_pixels.append(((Renderer(near, CPU).view(camera)[..., 3].numpy() < 0.5) & solid).mean())
     return np.mean(values), np.mean(open_pixels)

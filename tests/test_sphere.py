@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage.metrics import structural_similarity
 
-from panoroam.core.metrics.image import psnr, ssim
+from panoroam.core.metrics.image import ssim
 from panoroam.core.sphere.cameras import Camera, CubeStitcher, look, turned_cube
 from panoroam.core.sphere.directions import panorama_rays, to_pixels
 from panoroam.core.sphere.images import Sampler, resize
@@ -55,7 +55,7 @@ def test_stitched_faces_make_the_panorama():
     np.testing.assert_allclose(stitcher(faces), truth.rays(96), atol=2e-3)
 
 
-def test_metrics_match_scikit_image_and_arithmetic():
+def test_ssim_matches_scikit_image():
     rng = np.random.default_rng(0)
     a = rng.random((40, 48, 3), np.float32)
     b = (a + rng.normal(0, 0.2, a.shape)).astype(np.float32)
@@ -63,4 +63,3 @@ def test_metrics_match_scikit_image_and_arithmetic():
         a, b, channel_axis=2, data_range=1, gaussian_weights=True, use_sample_covariance=False
     )
     assert float(ssim(torch.tensor(a), torch.tensor(b))) == pytest.approx(expected, abs=1e-4)
-    assert psnr(torch.zeros(4, 4, 3), torch.full((4, 4, 3), 0.1)) == pytest.approx(20)

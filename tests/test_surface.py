@@ -158,6 +158,13 @@ def test_the_ring_keeps_clear_in_generated_rooms(seed):
     assert min(d[d > 0].min() for d in nearest) > 0.25
 
 
+def test_something_touching_the_camera_is_reported(caplog):
+    image, distance = truth.cast(ORIGIN, RAYS)
+    distance[126:130, ::8] = 0.06
+    assert plan_ring(build(image, distance), RingSettings()).length < 1
+    assert "very close to the camera" in caplog.text
+
+
 def test_a_camera_close_to_a_wall_still_gets_a_ring():
     corner = np.array([3.35, 0, 2.0])
     ring = plan_ring(build(*truth.cast(corner, RAYS)), RingSettings())

@@ -32,4 +32,4 @@ def ground(camera_height: float, height: int = 1024) -> Depth:
     drop = downward(height)
     to_dome = camera_height * (drop + np.sqrt(drop**2 + DOME**2 - 1))
     inverse = np.maximum(drop / camera_height, 1 / to_dome)
-    return Depth(np.repeat(invert(inverse), 2 * height, 1))
+    return Depth(np.repeat(invert(inverse).clip(max=FARTHEST), 2 * height, 1))

@@ -1,4 +1,4 @@
-"""Depth edges: finding sharp ones, and sharpening soft ones. All maps here hold inverse distance, 0 for sky."""
+"""Depth edges: finding sharp ones, and sharpening soft ones. Sky is 0, in distance and in inverse distance."""
 
 from typing import Any
 
@@ -59,6 +59,18 @@ def is_soft(distance: np.ndarray) -> bool:
     solid = (rows > 0) & (np.roll(rows, -1, 1) > 0)  # sky is masked out with a hard edge even in predictions
     peaks = solid & (step > STEEP * np.pi / len(distance) * inverse) & (step >= beside) & (step > 3 * afar)
     return bool(peaks.sum() >= 20 and np.median(beside[peaks] / step[peaks]) > 0.4)
+
+
+def without_sky_blends(distance: np.ndarray) -> np.ndarray:
+    """Resizing averages the sky's 0 into its neighbours, which puts them in mid-air near the camera. They are sky."""
+    for attempt in range(16):
+        rim = dilate(distance == 0, 1) & (distance > 0)
+        blended = rim & (distance < np.maximum(0.9 * dilate(distance, 1), 0.1 * dilate(distance, 4)))  # or a ripple
+        # In an exact map, a few pixels of the skyline stand before something farther; after resizing, most dip.
+        if blended.sum() <= (0 if attempt else 0.5 * rim.sum()):
+            break
+        distance = distance * ~blended
+    return distance
 
 
 def ramps(inverse: np.ndarray) -> np.ndarray:

@@ -10,9 +10,11 @@ from ..base.settings import GROUND, DepthKind, DepthSettings, look_up
 from ..panorama.files import read_picture
 from ..panorama.panorama import require_equirectangular
 from .depth import FARTHEST, Depth, downward, ground
-from .edges import is_soft
+from .edges import is_soft, without_sky_blends
 from .relative import from_inverse
 
+NEAREST = 0.05  # metres; anything nearer is a fault in the file
+SET_KIND = "Set the depth kind (--depth-kind) to inverse, metres or millimetres"
 METRES_PER_UNIT = {"metres": 1.0, "millimetres": 1e-3, "inverse": None}
 
 
@@ -41,26 +43,35 @@ def depth_from_values(values: np.ndarray, settings: DepthSettings, subject: str 
         values = values[..., 1]
     if not values.any():
         raise InputError(subject, "has no valid depth: all is 0, NaN or infinite", "Give distances above 0")
-    kind = _guess_kind(values, stored) if settings.kind == "auto" else settings.kind
+    kind = _guess_kind(values, stored, subject) if settings.kind == "auto" else settings.kind
     metres_per_unit = look_up("depth kind", kind, METRES_PER_UNIT)
     if metres_per_unit is None:
         return from_inverse(values, settings.camera_height, subject)
     distance = values * np.float32(metres_per_unit)
-    distance[distance > 100 * FARTHEST] = 0  # renderers write a huge number where a ray meets nothing
-    typical = float(np.median(distance[distance > 0])) if distance.any() else np.inf
+    lower = distance[len(distance) // 2 :]
+    typical = float(np.median(lower[lower > 0] if lower.any() else distance[distance > 0]))
     if not 0.1 <= typical <= FARTHEST:
         cause = f"read as {kind}, the typical distance is {typical:.3g} m"
-        raise InputError(subject, cause, "Set the depth kind (--depth-kind) to metres, millimetres or inverse")
-    return Depth(distance.clip(max=FARTHEST), predicted=is_soft(distance))
+        raise InputError(subject, cause, f"{SET_KIND}. Millimetres need a 16-bit file with one channel")
+    # Where a ray meets nothing, renderers write their far limit or the largest number that fits.
+    limit = (values == values.max()) & ((distance > FARTHEST) | (values == np.iinfo(np.uint16).max))
+    distance[limit | (distance < NEAREST)] = 0
+    distance = without_sky_blends(distance.clip(max=FARTHEST))
+    if not distance.any():
+        raise InputError(subject, "has no valid depth: all is at the far limit", "Give distances in metres")
+    return Depth(distance, predicted=is_soft(distance))
 
 
-def _guess_kind(values: np.ndarray, stored: np.dtype) -> DepthKind:
-    if stored.kind == "f":
-        return "metres"
+def _guess_kind(values: np.ndarray, stored: np.dtype, subject: str | Path) -> DepthKind:
     if stored.itemsize == 1:
         return "inverse"
-    # 16 bits hold either. Millimetres grow from the nadir outwards along the floor; inverse depth shrinks, from a
-    # value that would put the camera metres up in the air.
+    # Distances grow from the nadir outwards along the floor, and inverse depth shrinks.
     drop = downward(len(values))[:, 0]
-    below, around = np.median(values[drop > 0.9]), np.median(values[(drop > 0.1) & (drop < 0.5)])
-    return "inverse" if below > max(around, 5000) else "millimetres"
+    bands = (0.99, 1), (0.93, 0.96), (0.1, 0.5)
+    below, beside, around = (np.median(values[(drop > low) & (drop <= high)]) for low, high in bands)
+    if stored.kind != "f" and below > max(around, 5000):  # as millimetres, the camera would be high in the air
+        return "inverse"
+    if below > 1.5 * around and 1.02 * beside < below < 2 * beside:
+        cause = "values are largest under the camera, so this is inverse depth, or else a very narrow place"
+        raise InputError(subject, cause, SET_KIND)
+    return "metres" if stored.kind == "f" else "millimetres"

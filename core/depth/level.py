@@ -40,5 +40,7 @@ def _level_floor(inverse: np.ndarray, min_share: float) -> np.ndarray:
     on_floor = np.maximum(drop, 1e-6) / floor
     ratio = inverse / on_floor  # over 1 above the floor
     pull = np.interp(ratio, [0.55, 0.7, 1.04, 1.1], [0, 1, 1, 0]).astype(np.float32)
+    # The foot of a wall is close to the floor too, but pulling it down would put a kink in the wall.
+    pull *= np.where(ratio > 1, resize(blur(flat.astype(np.float32), 1), len(inverse)), 1)
     pull = np.where((drop > POLE) & (ratio > 0) & (ratio < np.where(drop > 0.93, 1.7, 1.25)), 1, pull)
     return inverse + pull * (on_floor - inverse)

@@ -27,7 +27,9 @@ def from_inverse(values: np.ndarray, camera_height: float, subject: str | Path) 
     drop = downward(len(values))
     if np.median(values[drop[:, 0] > 0.7]) <= np.percentile(values[np.abs(drop[:, 0]) < 0.1], 25):
         cause = "the ground under the camera is no brighter than the horizon, so this is not a white-is-near map"
-        raise InputError(subject, cause, "If black is near, invert it; if it holds distances, set the depth kind")
+        raise InputError(
+            subject, cause, "If black is near, invert it; if it holds distances, save it with 16 bits in one channel"
+        )
     black = values <= BLACK
     # Eight bits and JPEG turn planes into rough stairs.
     values = cv2.bilateralFilter(wrap_pad(values, 4), 9, 0.015, 3)[4:-4, 4:-4]

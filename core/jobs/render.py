@@ -33,7 +33,7 @@ def render_walk(
 def render(
     splats: str | Path,
     *,
-    path: str | Path,
+    path: str | Path | Trajectory,
     out: str | Path,
     width: int | None = None,
     frames: int | None = None,
@@ -47,7 +47,7 @@ def render(
     out, settings = Path(out), VideoSettings().override(width=width, fps=fps, length=length)
     require_suffix(out, ".mp4")
     check_writable(out, force=force)
-    trajectory = shape_or_file(path, settings.length)
+    trajectory = path if isinstance(path, Trajectory) else shape_or_file(path, settings.length)
     settings = settings.override(frames=trajectory.frames if frames is None else frames)
     scene, chosen = read_ply(Path(splats)), choose_device(device)
     with atomic(out) as (draft,):

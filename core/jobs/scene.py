@@ -10,7 +10,7 @@ from PIL import Image
 
 from ..base.device import choose_device
 from ..base.errors import InputError
-from ..base.files import atomic, check_writable
+from ..base.files import atomic, check_writable, require_suffix
 from ..base.progress import Progress, silent
 from ..base.settings import DEFAULT_PRESET, PRESETS, DepthKind, Fill, Preset, SceneSettings, look_up
 from ..depth.depth import Depth
@@ -93,7 +93,7 @@ def scene(
     depth: str | Path | None = None,
     depth_kind: DepthKind | None = None,
     camera_height: float | None = None,
-    path: str | Path | None = None,
+    path: str | Path | Trajectory | None = None,
     preset: Preset = DEFAULT_PRESET,
     fill: Fill | None = None,
     stops: int | None = None,
@@ -113,14 +113,16 @@ def scene(
         fit=base.fit.override(steps=steps, max_splats=max_splats, seed=seed),
     )
     files = [Path(out, name) for name in SCENE_FILES]
-    trajectory = None if path is None else read_trajectory(Path(path))
+    path_file = Path(path).resolve() if isinstance(path, str | Path) else None
+    trajectory = read_trajectory(Path(path)) if isinstance(path, str | Path) else path
     # A path.json that `plan` left in the same folder is this run's input, not an earlier result.
-    check_writable(*(file for file in files if path is None or file.resolve() != Path(path).resolve()), force=force)
+    check_writable(*(file for file in files if file.resolve() != path_file), force=force)
+    path_text = path_file.read_bytes() if path_file else None
     built = build_scene(*_read(panorama, depth, settings), trajectory, settings, choose_device(device), progress)
     with atomic(*files) as drafts:
         built.write(drafts)
-        if path is not None:
-            drafts[1].write_bytes(Path(path).read_bytes())  # with any keys of the user's own
+        if path_text:
+            drafts[1].write_bytes(path_text)  # with any keys of the user's own
     return built.report
 
 
@@ -143,6 +145,7 @@ def plan(
         depth=base.depth.override(kind=depth_kind, camera_height=camera_height),
         ring=base.ring.override(reach=reach, clearance=clearance),
     )
+    require_suffix(Path(out), ".json")
     check_writable(Path(out), force=force)
     ring = plan_ring(Surface.build(*_read(panorama, depth, settings), progress), settings.ring)
     with atomic(Path(out)) as (draft,):

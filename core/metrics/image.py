@@ -5,10 +5,6 @@ from torch import Tensor
 from torch.nn.functional import conv2d
 
 
-def psnr(image: Tensor, truth: Tensor) -> float:
-    return float(-10 * torch.log10((image - truth).square().mean()))
-
-
 def ssim(image: Tensor, truth: Tensor, stride: int = 1) -> Tensor:
     """Mean structural similarity under an 11-pixel Gaussian window (Wang et al. 2004), placed every `stride` pixels."""
     window = torch.softmax(-torch.arange(-5.0, 6.0, device=image.device).square() / (2 * 1.5**2), 0)

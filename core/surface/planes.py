@@ -35,7 +35,7 @@ class Planes:
         stretch = np.divide(
             self.offsets[labels], slope * distance, out=np.ones_like(distance), where=on & (slope < -0.1)
         )
-        return distance * blur(stretch.clip(0.9, 1.1), len(distance) / 256)
+        return distance * blur(stretch.clip(0.9, 1.1), len(distance) / 128)
 
 
 def find_planes(quads: np.ndarray, predicted: bool) -> tuple[Planes, np.ndarray]:

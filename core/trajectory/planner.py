@@ -1,5 +1,7 @@
 """Paths through a surface's free space."""
 
+import logging
+
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
@@ -11,6 +13,7 @@ from .trajectory import Trajectory
 
 KNOTS = 24
 OPEN = 10.0  # metres; one panorama says too little about anything farther to walk towards it
+CRAMPED = "The ring is only {:.2f} m long, because the depth map puts something very close to the camera."
 SPOKES, MARKS = 192, 48  # directions tried, and places along each
 
 
@@ -34,10 +37,14 @@ def plan_ring(surface: Surface, settings: RingSettings) -> Trajectory:
     knots = (radii.argmin() + np.arange(1, KNOTS) * (SPOKES // KNOTS)) % SPOKES
     points = np.vstack([ORIGIN, direction(azimuths[knots], 0.0) * radii[knots, None]])
     for attempt in range(100):
+        if length(np.diff(points, axis=0)).min() < 1e-4:
+            break
         ring = Trajectory(points.round(5), closed=True)
         curve = ring.curve()
         blocked = curve[~clear(curve)]
         if not len(blocked):
+            if ring.length < 1:
+                logging.getLogger("panoroam").warning(CRAMPED.format(ring.length))
             return ring
         guilty = np.unique(length(blocked[:, None] - points[1:]).argmin(1)) + 1
         points[guilty if attempt < 20 else slice(None)] *= 0.93

@@ -26,4 +26,6 @@ def shape(name: str, length: float) -> Trajectory:
 
 
 def shape_or_file(path: str | Path, length: float) -> Trajectory:
-    return shape(str(path), length) if path in SHAPES else read_trajectory(Path(path))
+    if path in SHAPES:
+        return shape(str(path), length)
+    return read_trajectory(Path(path), f"a path.json file, or one of {', '.join(SHAPES)}")

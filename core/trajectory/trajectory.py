@@ -74,7 +74,9 @@ class Trajectory:
         if not isinstance(fields, dict) or not isinstance(fields.get("points"), list):
             raise InputError(subject, 'has no list of "points"', EXAMPLE)
         if fields.get("version", VERSION) != VERSION:
-            raise InputError(subject, f"has version {fields['version']!r}, not {VERSION}", "Update PanoRoam")
+            raise InputError(
+                subject, f"has version {fields['version']!r}", f"Write the number {VERSION}, or update PanoRoam"
+            )
         closed, timing = fields.get("closed", False), fields.get("timing", "speed")
         if not isinstance(closed, bool):
             raise InputError(subject, f'"closed" is {closed!r}', "Write true or false, without quotes")
@@ -89,8 +91,8 @@ class Trajectory:
         return cls(points, closed, timing, str(subject))
 
 
-def read_trajectory(path: Path) -> Trajectory:
-    with reading(path, "a path.json file"):
+def read_trajectory(path: Path, kind: str = "a path.json file") -> Trajectory:
+    with reading(path, kind):
         return Trajectory.from_json(path.read_bytes(), path)
 
 
