@@ -120,6 +120,19 @@ def test_a_window_shows_sky_from_the_side_too():
     assert np.mean(np.abs(sky.astype(int) - (130, 180, 250)).max(1) < 20) > 0.9
 
 
+def test_no_sky_shows_in_the_floor_behind_something_that_stands_before_a_window():
+    def with_window(position):
+        image, distance = truth.cast(position, RAYS)
+        x, y, z = np.moveaxis(position + RAYS * distance[..., None], -1, 0)
+        return image, distance * ~((x > 3.49) & (np.abs(y) < 1.1) & (np.abs(z) < 2))
+
+    surface, place = build(*with_window(ORIGIN)), np.array([1.9, 0, 1.0])
+    surface = explore(surface, Trajectory(np.array([ORIGIN, place])), ExploreSettings(stops=3), silent)
+    floor = (np.ptp(with_window(place)[0], axis=-1) == 0) & (RAYS[..., 1] < 0)
+    distance = surface.cast(place, RAYS).distance[floor]
+    assert np.mean((distance == 0) | (distance > 10)) < 1e-3
+
+
 def test_a_table_top_closes_behind_what_stands_on_it():
     table, vase = ((1, -0.8, -0.3), (2.4, -0.75, 0.3)), ((1.3, -0.75, -0.05), (1.4, -0.55, 0.05))
     parts = [box(*bounds, (1, 1, 1)) for bounds in (truth.ROOM, table, vase)]

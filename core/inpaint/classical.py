@@ -24,6 +24,8 @@ def fill(canvas: Canvas) -> np.ndarray:
     colours = view.image.reshape(-1, 3) / np.float32(255)
     points = (panorama_rays(height) * view.distance[..., None]).reshape(-1, 3)  # about the view
     filled = np.einsum("nk,nkc->nc", canvas.weights, colours.take(holes.donors, 0))
+    alone = ~canvas.weights.any(1)
+    filled[alone] = canvas.planes.colours[view.plane.take(holes.pixels[alone])]
 
     rows, columns = np.divmod(holes.pixels, 2 * height)
     tile = rows * TILES // height * 2 * TILES + columns * TILES // height

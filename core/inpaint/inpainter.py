@@ -16,7 +16,7 @@ class Canvas:
 
     view: View
     holes: Holes
-    weights: np.ndarray  # [N, DIRECTIONS] share of each donor in a hole pixel; 0 for the foreground
+    weights: np.ndarray  # [N, DIRECTIONS] share of each donor in a hole pixel; 0 for the foreground, which may be all
     planes: Planes  # that `view.plane` refers to
 
 

@@ -8,9 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..base.jit import inline, prange, threaded_kernel
+from ..depth.depth import invert
 from ..sphere.directions import dot, length, panorama_rays, unit
 from .holes import DIRECTIONS, Holes
 from .layer import NO_PLANE
+from .planes import REVEAL
 from .surface import Surface, View
 
 PROBE = 6  # pixels that a surface must be able to go on for to count as background
@@ -22,39 +24,61 @@ def complete_depth(surface: Surface, view: View, holes: Holes) -> tuple[View, np
     """The view with distance and plane in its holes, and [N, DIRECTIONS] weights of the donors behind each choice."""
     distance, plane = view.distance.copy(), view.plane.copy()
     weights = np.empty(holes.steps.shape, np.float32)
-    rays = panorama_rays(len(distance)).reshape(-1, 3)
     for start in range(0, len(holes.pixels), CHUNK):
         part = slice(start, start + CHUNK)
-        pixels, donors, steps = holes.pixels[part], holes.donors[part], holes.steps[part]
-        ray, reach, labels = rays[pixels][:, None], view.distance.take(donors), view.plane.take(donors)
-        donor_ray, normal = rays.take(donors, 0), surface.planes.normals[labels]
-        points = view.position + donor_ray * reach[..., None]
-        probe_ray = unit(donor_ray + (ray - donor_ray) * (PROBE / steps)[..., None])
-        offers, probes = (_continue(view.position, r, points, normal, reach) for r in (ray, probe_ray))
-        valid = (
-            np.isfinite(steps) & (offers > reach / STRETCH) & (offers < np.minimum(reach * STRETCH, 1.1 * surface.sky))
-        )
-        # A shapeless donor that would hang just behind the object in front is part of that object.
-        gates, offered = surface.shadows.gates(view.position, ray[:, 0]), view.position + ray * offers[..., None]
-        halfway = np.where(gates.behind < surface.sky, (gates.entry + gates.behind) / 2, 0)
-        valid &= (labels != NO_PLANE) | (length(offered) > halfway[:, None])
-        valid[valid] = surface.planes.may_reach(labels[valid], offered[valid])
-        valid[valid] = ~surface.free_space.contains(view.position + (probe_ray * probes[..., None])[valid], views=1)
-        valid[valid] = ~surface.free_space.contains(offered[valid])
-        # With no good offer, the farthest neighbour's distance is the least harmful guess.
-        stuck = np.flatnonzero(~valid.any(1))
-        farthest = stuck, np.where(np.isfinite(steps[stuck]), reach[stuck], 0).argmax(1)
-        offers[farthest], valid[farthest], labels[farthest] = reach[farthest], np.isfinite(steps[farthest]), NO_PLANE
-        pierced = (labels == gates.pierced[:, None]) & (labels != NO_PLANE)
-        chosen = _vote(offers, valid * (1 + 20 * pierced) / steps, labels, points, normal, weights[part])
-        inverse = (weights[part] / np.where(weights[part] > 0, offers, 1)).sum(1)
-        distance.flat[pixels] = np.divide(1, inverse, out=np.zeros_like(inverse), where=inverse > 0)
-        plane.flat[pixels] = labels[np.arange(len(pixels)), chosen]
+        pixels = holes.pixels[part]
+        choice = _choose(surface, view, pixels, holes.donors[part], holes.steps[part])
+        distance.flat[pixels], plane.flat[pixels], weights[part] = choice
     # Where a patch overlaps something that is known, it stays behind it.
-    distance = np.where(
-        holes.mask & (distance > 0.95 * view.distance), np.maximum(distance, 1.004 * view.distance), distance
-    )
+    overlap = holes.mask & (distance > 0.95 * view.distance)
+    distance[overlap] = np.maximum(distance, 1.004 * view.distance)[overlap]
     return replace(view, distance=distance, plane=plane), weights
+
+
+def _choose(
+    surface: Surface, view: View, pixels: np.ndarray, donors: np.ndarray, steps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Distance, plane and donors' weights for [N] hole pixels. The arrays in between are [N, DIRECTIONS]."""
+    position, space, all_rays = view.position, surface.free_space, panorama_rays(len(view.distance)).reshape(-1, 3)
+    rays, donor_rays = all_rays[pixels], all_rays.take(donors, 0)
+    reach, labels = view.distance.take(donors), view.plane.take(donors)
+    points, normals = position + donor_rays * reach[..., None], surface.planes.normals[labels]
+    probe_rays = unit(donor_rays + (rays[:, None] - donor_rays) * (PROBE / steps)[..., None])
+    offers, probes = (_continue(position, r, points, normals, reach) for r in (rays[:, None], probe_rays))
+    offered, gates = position + rays[:, None] * offers[..., None], surface.shadows.gates(position, rays)
+
+    # Nothing lies beyond the floor or an outer wall, except through an opening that some view saw through.
+    backstop, backstop_plane = surface.planes.backstop(position, rays)
+    at_opening = (view.distance.take(pixels) > 0.8 * surface.sky) | (
+        (gates.behind >= surface.sky)
+        & (length(position + rays * backstop.clip(max=surface.sky)[:, None]) < gates.entry + REVEAL)
+    )
+    closed = (backstop < surface.sky) & ~at_opening
+    closed[closed] = ~space.contains(position + rays[closed] * backstop[closed, None])
+    limit = 1.1 * np.where(closed, backstop, surface.sky)
+    valid = np.isfinite(steps) & (offers > reach / STRETCH) & (offers < np.minimum(reach * STRETCH, limit[:, None]))
+    # A shapeless donor that would hang just behind the object in front is part of that object.
+    halfway = (gates.entry + np.minimum(gates.behind, length(position + rays * limit[:, None]))) / 2
+    valid &= (
+        (labels != NO_PLANE) | (length(offered) > halfway[:, None]) | ((gates.behind >= surface.sky) & ~closed)[:, None]
+    )
+    valid[valid] = surface.planes.may_reach(labels[valid], offered[valid])
+    valid[valid] = ~space.contains(position + (probe_rays * probes[..., None])[valid], views=1)
+    valid[valid] = ~space.contains(offered[valid])
+
+    # With no good offer, the backstop serves or, failing that, the farthest neighbour's distance.
+    stuck = ~valid.any(1)
+    lost = np.flatnonzero(stuck & ~closed)
+    farthest = lost, np.where(np.isfinite(steps[lost]), reach[lost], 0).argmax(1)
+    offers[farthest], valid[farthest], labels[farthest] = reach[farthest], np.isfinite(steps[farthest]), NO_PLANE
+    stopped = stuck & closed
+    valid[stopped] = (labels == backstop_plane[:, None])[stopped]
+
+    pierced, weights = (labels == gates.pierced[:, None]) & (labels != NO_PLANE), np.empty_like(steps)
+    chosen = _vote(offers, valid * (1 + 20 * pierced) / steps, labels, points, normals, weights)
+    distance = invert((weights * invert(offers)).sum(1))
+    plane = labels[np.arange(len(pixels)), chosen]
+    return np.where(stopped, backstop, distance), np.where(stopped, backstop_plane, plane), weights
 
 
 def _continue(

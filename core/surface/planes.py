@@ -14,6 +14,9 @@ MAX_PLANES = 48
 SAMPLES = 30_000
 MIN_SUPPORT = 40  # samples, which are even over the sphere
 FURNITURE = 0.12  # a plane with this share of the scene behind it does not bound the place
+SMALLEST_WALL = 1.2  # metres
+OUTERMOST = 0.005
+REVEAL = 0.25  # metres from a wall within which something still belongs to it, as a window frame does
 HULL = unit(np.array([way for way in product((-1, 0, 1), repeat=3) if any(way)], np.float32))
 
 
@@ -24,6 +27,29 @@ class Planes:
     normals: np.ndarray  # [P + 1, 3] facing the source camera
     offsets: np.ndarray  # [P + 1] normal . point
     extents: np.ndarray  # [P + 1, 26] how far it was seen to go along each of HULL; infinite for a floor or wall
+    outermost: np.ndarray  # [P + 1] whether next to nothing was seen behind it
+    colours: np.ndarray  # [P + 1, 3] its median, in 0..1
+
+    def backstop(self, position: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where each of [N, 3] rays first crosses an outermost plane: distance (or infinity) and label."""
+        distance, labels = np.full(len(rays), np.inf, np.float32), np.full(len(rays), NO_PLANE, np.int8)
+        for label in np.flatnonzero(self.outermost & (self.normals @ position > self.offsets)):
+            closing = -(rays @ self.normals[label])
+            reach = (self.normals[label] @ position - self.offsets[label]) / closing.clip(min=1e-9)
+            nearer = (closing > 0) & (reach < 0.97 * distance)  # a floor keeps what a rug on it would take
+            distance[nearer], labels[nearer] = reach[nearer], label
+        # A floor does not go on outside the windows.
+        points = position + rays * np.nan_to_num(distance, posinf=0)[:, None]
+        distance[self.depth_inside(points) < -REVEAL] = np.inf
+        return distance, labels
+
+    @property
+    def bounding(self) -> np.ndarray:
+        return np.isinf(self.extents[:, 0])
+
+    def depth_inside(self, points: np.ndarray) -> np.ndarray:
+        """Metres from each of [N, 3] points to the nearest floor or wall; negative beyond one."""
+        return (points @ self.normals[self.bounding].T - self.offsets[self.bounding]).min(1, initial=np.inf)
 
     def may_reach(self, labels: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Whether each of [N, 3] points is within the bounds of its plane: a table does not go on behind a chair."""
@@ -38,8 +64,8 @@ class Planes:
         return distance * blur(stretch.clip(0.9, 1.1), len(distance) / 128)
 
 
-def find_planes(quads: np.ndarray, predicted: bool) -> tuple[Planes, np.ndarray]:
-    """From [N, 4, 3] quads about the origin: the planes, by RANSAC, and each quad's label."""
+def find_planes(quads: np.ndarray, colours: np.ndarray, predicted: bool) -> tuple[Planes, np.ndarray]:
+    """From [N, 4, 3] quads about the origin, and their bytes: the planes, by RANSAC, and each quad's label."""
     # Distance from a plane, as a share of distance from the camera; cosine between normals.
     slack, agreement = (0.04, 0.9) if predicted else (0.004, 0.97)
     centres = (quads[:, 0] + quads[:, 2]) / 2
@@ -66,12 +92,16 @@ def find_planes(quads: np.ndarray, predicted: bool) -> tuple[Planes, np.ndarray]
             break
         extent = (centres[free[best]] @ HULL.T + 0.04 * reach[free[best], None]).max(0)
         behind = np.mean((centres[samples] - point) @ normal < -0.05 * reach[samples])
-        found.append(np.concatenate([normal, [normal @ point], extent + (0 if behind > FURNITURE else np.inf)]))
+        # Opposite directions are at opposite ends of HULL. Median width, so that a long thin thing is not a wall.
+        bounding = behind < FURNITURE and np.median(extent + extent[::-1]) > SMALLEST_WALL
+        extent += np.inf if bounding else 0
+        colour = np.median(colours[free[best]], 0) / 255
+        found.append(np.concatenate([normal, [normal @ point, bounding and behind < OUTERMOST], colour, extent]))
         free = free[~best]
-    table, labels = np.array([*found, np.zeros(4 + len(HULL))], np.float32), np.empty(len(quads), np.int8)
+    table, labels = np.array([*found, np.zeros(8 + len(HULL))], np.float32), np.empty(len(quads), np.int8)
     # Snapping leaves the pixels beside a predicted edge with the right distance but no useful normal.
     _label(centres, normals, reach * np.float32(slack), table[:-1], -1.0 if predicted else agreement, labels)
-    return Planes(table[:, :3], table[:, 3], table[:, 4:]), labels
+    return Planes(table[:, :3], table[:, 3], table[:, 8:], table[:, 4] > 0, table[:, 5:8]), labels
 
 
 @threaded_kernel

@@ -16,7 +16,7 @@ from ..base.jit import kernel, prange, threaded_kernel
 from ..sphere.directions import nearest_pixel
 from ..sphere.images import dilate
 from .layer import NO_PLANE, Layer
-from .planes import HULL, Planes
+from .planes import HULL, REVEAL, Planes
 
 STRIDES = 48, 8  # source pixels that can be leapt when nothing within them is near enough to cast a shadow
 CLOSE_BY = 0.16  # radians from the gate
@@ -35,13 +35,14 @@ class Shadows:
     def __init__(self, source: Layer, planes: Planes, sky: float) -> None:
         nearest = [-dilate(-source.distance, min(stride, len(source.distance))) for stride in STRIDES]
         self.maps, self.labels, self.sky = np.stack([*nearest, source.distance]), source.plane, sky
-        self.planes = np.column_stack([planes.normals, planes.offsets, planes.extents])
+        self.planes = planes
+        self.table = np.column_stack([planes.normals, planes.offsets, planes.extents])
 
     def gates(self, position: np.ndarray, rays: np.ndarray, reach: np.ndarray | None = None) -> Gates:
         """For [N, 3] unit rays, followed for `reach` metres or to the sky: the shadow in which each is lost, if any."""
         found, pierced = np.zeros((len(rays), 3), np.float32), np.full(len(rays), NO_PLANE, np.int8)
         reach = np.minimum(np.full(len(rays), 0.9 * self.sky, np.float32), np.inf if reach is None else reach)
-        _follow(self.maps, self.labels, self.planes, position.astype(float), rays, reach, found, pierced)
+        _follow(self.maps, self.labels, self.table, position.astype(float), rays, reach, found, pierced)
         return Gates(found[:, 0], found[:, 1], found[:, 2], pierced)
 
     def leaks(
@@ -64,8 +65,15 @@ class Shadows:
         suspect = dilate(leaked & ~missed, 5) | missed
         gates, leaked[suspect] = follow(suspect)
         # Looking down past a skyline finds more ground, unless the source saw sky below the horizon.
-        outside[suspect] = (gates.behind >= self.sky) & ((rays[suspect][:, 1] > 0) | (gates.rise < 0))
+        skyward = (gates.behind >= self.sky) & ((rays[suspect][:, 1] > 0) | (gates.rise < 0))
+        outside[suspect] = skyward & ~self._indoors(position, rays[suspect], gates.entry)
         return leaked, outside & missed
+
+    def _indoors(self, position: np.ndarray, rays: np.ndarray, entry: np.ndarray) -> np.ndarray:
+        """Whether each ray went into shadow with a floor or wall still ahead: behind a chair, not a window frame."""
+        along, walls = rays @ position, self.planes.normals[self.planes.bounding]
+        points = position + rays * (np.sqrt((entry**2 + along**2 - position @ position).clip(min=0)) - along)[:, None]
+        return (self.planes.depth_inside(points) > REVEAL) & (rays @ walls.T < 0).any(1)
 
 
 @kernel

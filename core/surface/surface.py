@@ -70,7 +70,7 @@ class Surface:
         sky = float(np.clip(10 * distance.max(), 200, 2 * FARTHEST))
         distance = np.where(solid, distance, np.float32(sky))
         corners, plane = quads(distance), np.full(distance.shape, NO_PLANE, np.int8)
-        planes, plane[solid] = find_planes(corners[solid.ravel()], depth.predicted)
+        planes, plane[solid] = find_planes(corners[solid.ravel()], panorama.image[solid], depth.predicted)
         fringe = 1
         if depth.predicted:
             distance = np.where(solid, planes.flatten(distance, plane), distance)
