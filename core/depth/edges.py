@@ -6,7 +6,7 @@ import numpy as np
 
 from ..base.jit import kernel, prange, threaded_kernel
 from ..sphere.directions import latitudes
-from ..sphere.images import dilate, wrap_pad
+from ..sphere.images import dilate, erode, wrap_pad
 from .depth import downward, invert
 
 JUMP = 0.03  # relative change between neighbours that slope does not explain, above which they are different things
@@ -87,9 +87,9 @@ def ramps(inverse: np.ndarray) -> np.ndarray:
     slope = np.hypot(east, south) / np.maximum(inverse, 0.08 * np.median(inverse[-len(inverse) // 4 :]))
     # A very blurred edge is less steep, but unlike a slanted wall it is a narrow ridge in the slope.
     radius = max(len(inverse) // 48, 1)
-    broad = dilate(-dilate(-slope, radius), radius)
+    broad = dilate(erode(slope, radius), radius)
     # A low step is better left as a slope than torn open.
-    high = dilate(inverse, radius // 2 + 1) > -1.15 * dilate(-inverse, radius // 2 + 1)
+    high = dilate(inverse, radius // 2 + 1) > 1.15 * erode(inverse, radius // 2 + 1)
     return high & ((slope > STEEP) | (slope > STEEP / 2 + broad))
 
 

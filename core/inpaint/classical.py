@@ -51,9 +51,8 @@ def _shift_axes(planes: np.ndarray, labels: np.ndarray, points: np.ndarray) -> n
     return np.stack([first, np.cross(normals, first)], 1).astype(np.float32)
 
 
-Scene = tuple[
-    np.ndarray, np.ndarray, np.ndarray, np.ndarray
-]  # colours, points, distance where copying is allowed, plane
+# Colours, points, distance where copying is allowed, and plane labels.
+Scene = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel

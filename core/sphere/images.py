@@ -28,6 +28,11 @@ def dilate(image: np.ndarray, radius: int) -> np.ndarray:
     return grown[radius:-radius, radius:-radius].astype(image.dtype)
 
 
+def erode(image: np.ndarray, radius: int) -> np.ndarray:
+    """The smallest value of a float map within `radius` pixels; wraps."""
+    return -dilate(-image, radius)
+
+
 def resize(image: np.ndarray, height: int) -> np.ndarray:
     """To [height, 2 height]: averaged when it shrinks, linear across the seam when it grows."""
     if image.shape[:2] == (height, 2 * height):

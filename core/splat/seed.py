@@ -18,7 +18,7 @@ from .splats import Splats
 TOLERANCES = 2e-4 * 2.0 ** np.arange(0, 28, 0.5)
 INVENTED = 4.0  # times the tolerance for a patch, whose detail is only a guess
 OPACITY = 0.95
-TIGHTEN = 0.28
+TIGHTEN = 0.28  # pixels taken off the standard deviation of each splat
 
 
 def seed_splats(surface: Surface, settings: FitSettings, budget: int) -> Splats:

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from ..base.jit import prange, threaded_kernel
 from ..sphere.directions import nearest_pixel, panorama_rays
-from ..sphere.images import dilate
+from ..sphere.images import erode
 
 SLACK = 0.96  # a point contradicts a view only if it is nearer than this share of what the view saw
 
@@ -28,7 +28,7 @@ class FreeSpace:
 
     def including(self, origin: np.ndarray, distance: np.ndarray) -> "FreeSpace":
         # An invented view is coarse, so beside an edge it vouches only for the nearer side.
-        return FreeSpace((*self.views, (origin.astype(np.float32), -dilate(-distance, 1))))
+        return FreeSpace((*self.views, (origin.astype(np.float32), erode(distance, 1))))
 
     def contains(self, points: np.ndarray, views: int | None = None) -> np.ndarray:
         """[..., 3] to [...]: whether any view, or any of the first `views`, saw through each point."""
@@ -46,5 +46,7 @@ class FreeSpace:
     def _obstacles(self) -> KDTree:
         distance = self.views[0][1]
         stride = max(len(distance) // 256, 1)
-        nearest = -dilate(-distance, (stride + 1) // 2)  # before thinning, so that a thin pole is not lost
-        return KDTree((panorama_rays(len(distance)) * nearest[..., None])[::stride, ::stride].reshape(-1, 3))
+        nearest = erode(distance, (stride + 1) // 2)  # before thinning, so that a thin pole is not lost
+        return KDTree(
+            (panorama_rays(len(distance))[::stride, ::stride] * nearest[::stride, ::stride, None]).reshape(-1, 3)
+        )

@@ -15,7 +15,7 @@ SAMPLES = 30_000
 MIN_SUPPORT = 40  # samples, which are even over the sphere
 FURNITURE = 0.12  # a plane with this share of the scene behind it does not bound the place
 SMALLEST_WALL = 1.2  # metres
-OUTERMOST = 0.005
+OUTERMOST = 0.005  # share of the scene, at most, behind a floor or outer wall
 REVEAL = 0.25  # metres from a wall within which something still belongs to it, as a window frame does
 HULL = unit(np.array([way for way in product((-1, 0, 1), repeat=3) if any(way)], np.float32))
 

@@ -26,9 +26,8 @@ class Raycaster:
         """`triangles` is [N, 3, 3]."""
         self._scene = EmbreeScene(robust=True)  # else rays slip between neighbours
         self._mesh = TriangleMesh(self._scene, np.ascontiguousarray(triangles, np.float32))
-        self._scene.run(
-            *np.ones((2, 1, 3), np.float32)
-        )  # the first ray builds the tree, which threads must not race to
+        # The first ray builds the tree, which threads must not race to do.
+        self._scene.run(*np.ones((2, 1, 3), np.float32))
 
     def __call__(self, origins: np.ndarray, rays: np.ndarray) -> Hits:
         """`rays` is [N, 3]; `origins` is [3] or [N, 3]."""

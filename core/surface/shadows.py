@@ -14,7 +14,7 @@ import numpy as np
 
 from ..base.jit import kernel, prange, threaded_kernel
 from ..sphere.directions import nearest_pixel
-from ..sphere.images import dilate
+from ..sphere.images import dilate, erode
 from .layer import NO_PLANE, Layer
 from .planes import HULL, REVEAL, Planes
 
@@ -33,7 +33,7 @@ class Gates:
 
 class Shadows:
     def __init__(self, source: Layer, planes: Planes, sky: float) -> None:
-        nearest = [-dilate(-source.distance, min(stride, len(source.distance))) for stride in STRIDES]
+        nearest = [erode(source.distance, min(stride, len(source.distance))) for stride in STRIDES]
         self.maps, self.labels, self.sky = np.stack([*nearest, source.distance]), source.plane, sky
         self.planes = planes
         self.table = np.column_stack([planes.normals, planes.offsets, planes.extents])

@@ -78,9 +78,8 @@ class Surface:
         layer = Layer(ORIGIN, without_fringes(panorama.image, invert(distance), fringe), distance, plane)
         mesh = _Mesh(corners, np.zeros(len(corners), np.int16), plane.ravel())
         shell = paint_backdrop(layer.image, distance, ~dilate(solid, 1))
-        backdrop = Layer(
-            ORIGIN, shell, *(np.full(shell.shape[:2], v) for v in (np.float32(1.1 * sky), np.int8(NO_PLANE)))
-        )
+        grid = shell.shape[:2]
+        backdrop = Layer(ORIGIN, shell, np.full(grid, 1.1 * sky, np.float32), np.full(grid, NO_PLANE, np.int8))
         space = FreeSpace(((ORIGIN, distance),))
         progress("Meshing", 2, 2)
         return cls(panorama, (layer,), planes, space, Shadows(layer, planes, sky), sky, backdrop, (mesh,))
@@ -108,8 +107,9 @@ class Surface:
         points = position + rays * distance[..., None]
         image = self.layers[0].sampler(points)  # most rays end there; the rest are overwritten
         others = np.flatnonzero(layer)
-        for index in np.unique(layer.take(others)):
-            hit, patch = others[layer.take(others) == index], self.layers[index]
+        owners = layer.take(others)
+        for index in np.unique(owners):
+            hit, patch = others[owners == index], self.layers[index]
             image.reshape(-1, 3)[hit] = patch.sampler(points.reshape(-1, 3)[hit] - patch.origin) if index > 0 else 0
         image[outside] = self.backdrop.sampler(points[outside])
         return View(position, image, distance, plane, layer == 0)
