@@ -13,8 +13,9 @@ test: $(VENV)/.comfyui
 accept: $(VENV)/.tools
 	$(BIN)/python -m pytest -m accept -s
 
-bench: $(VENV)/.product
+bench: $(VENV)/.tools
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/video.py
 
 # mypy takes the package's name from its folder, so it is given a link with the right one.
 lint: $(VENV)/.tools

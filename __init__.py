@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from .core.jobs.export import export
     from .core.jobs.render import render
     from .core.jobs.scene import plan, scene
+    from .core.jobs.video import video
     from .core.trajectory.trajectory import Trajectory
 
-__all__ = ["InputError", "Trajectory", "demo", "export", "plan", "render", "scene"]
+__all__ = ["InputError", "Trajectory", "demo", "export", "plan", "render", "scene", "video"]
 
 # Imported on first use, so that `panoroam --help` and ComfyUI's start do not wait for numba and torch.
 _HOMES = {
@@ -22,6 +23,7 @@ _HOMES = {
     "plan": "jobs.scene",
     "render": "jobs.render",
     "scene": "jobs.scene",
+    "video": "jobs.video",
 }
 
 

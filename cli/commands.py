@@ -18,24 +18,14 @@ from ..core.base.settings import (
     Shape,
     VideoSettings,
 )
+from . import models, video
 from .console import say, working
+from .options import Device, Folder, Force, by_preset, group, run
 
-app = typer.Typer(
-    help="Turn a 360 panorama into a place you can walk through.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
-
-def _by_preset(meaning: str) -> Any:
-    return Option(help=f"{meaning}  [default: from the preset]")
-
+app = group("Turn a 360 panorama into a place you can walk through.", no_args_is_help=True)
 
 Pano = Annotated[Path, Argument(metavar="PANO", help="A 2:1 equirectangular picture.")]
 SplatFile = Annotated[Path, Argument(metavar="SPLATS", help="A 3D Gaussian Splatting .ply file.")]
-Folder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 DepthFile = Annotated[
     str | None,
     Option(
@@ -46,16 +36,7 @@ DepthFile = Annotated[
 ]
 Kind = Annotated[DepthKind, Option(help="What the depth file holds.")]
 CameraHeight = Annotated[float, Option(help="Metres above the floor. Scales white-is-near maps and `ground`.")]
-Steps = Annotated[int | None, _by_preset("Fitting steps; 0 keeps the first splats.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
-Force = Annotated[bool, Option("--force", help="Overwrite an earlier result.")]
-
-
-def _run(name: str, options: dict[str, Any]) -> Any:
-    from .. import __getattr__ as job
-
-    with working() as progress:
-        return job(name)(**options, progress=progress)
+Steps = Annotated[int | None, by_preset("Fitting steps; 0 keeps the first splats.")]
 
 
 def _summarise(report: dict[str, Any], out: Path) -> None:
@@ -74,7 +55,7 @@ def demo(
     force: Force = False,
 ) -> None:
     """Generate a room, build its scene and render a walk. Downloads nothing."""
-    _summarise(_run("demo", locals()), out)
+    _summarise(run("demo", locals()), out)
 
 
 @app.command()
@@ -86,16 +67,16 @@ def scene(
     camera_height: CameraHeight = DepthSettings.camera_height,
     path: Annotated[Path | None, Option(metavar="FILE", help="A path.json to explore in place of the ring.")] = None,
     preset: Annotated[Preset, Option(help="`paper` uses RoamScene3D's settings and is far slower.")] = DEFAULT_PRESET,
-    fill: Annotated[Fill | None, _by_preset("How hidden surfaces get their colour.")] = None,
-    stops: Annotated[int | None, _by_preset("Places on the path at which holes are filled.")] = None,
+    fill: Annotated[Fill | None, by_preset("How hidden surfaces get their colour.")] = None,
+    stops: Annotated[int | None, by_preset("Places on the path at which holes are filled.")] = None,
     steps: Steps = None,
-    max_splats: Annotated[int | None, _by_preset("The most splats to make.")] = None,
-    seed: Annotated[int | None, _by_preset("For the views that are fitted.")] = None,
+    max_splats: Annotated[int | None, by_preset("The most splats to make.")] = None,
+    seed: Annotated[int | None, by_preset("For the views that are fitted.")] = None,
     device: Device = "auto",
     force: Force = False,
 ) -> None:
     """Build a Gaussian-splat scene from a panorama and its depth."""
-    _summarise(_run("scene", locals()), out)
+    _summarise(run("scene", locals()), out)
 
 
 @app.command()
@@ -110,8 +91,11 @@ def plan(
     force: Force = False,
 ) -> None:
     """Plan a closed ring through a panorama's free space."""
-    ring = _run("plan", locals())
+    ring = run("plan", locals())
     say(f"Wrote a ring {ring.length:.1f} m long to {out}")
+
+
+app.command()(video.video)
 
 
 @app.command()
@@ -129,7 +113,7 @@ def render(
     force: Force = False,
 ) -> None:
     """Render a walk through splats as a 360 video."""
-    say(f"Wrote {_run('render', locals())}")
+    say(f"Wrote {run('render', locals())}")
 
 
 @app.command()
@@ -137,7 +121,7 @@ def export(
     splats: SplatFile, out: Annotated[Path, Option(metavar="FILE", help="The .ply to write.")], force: Force = False
 ) -> None:
     """Write splats as a standard .ply."""
-    say(f"Wrote {_run('export', locals())}")
+    say(f"Wrote {run('export', locals())}")
 
 
 @app.command()
@@ -150,3 +134,9 @@ def doctor(device: Device = "auto") -> None:
     for finding in findings:
         typer.echo(f"{finding.subject:<20}{finding.detail}")
     raise typer.Exit(int(any(finding.broken for finding in findings)))
+
+
+evaluate = group("Measure results.", no_args_is_help=True)
+evaluate.command()(video.presets)
+app.add_typer(evaluate, name="eval")
+app.add_typer(models.app, name="models")

@@ -1,15 +1,22 @@
 """What a command shows while it works, and how it fails."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import typer
 from rich import progress as bars
-from rich.console import Console
+from rich.console import Console, RenderableType
+from rich.text import Text
 
 from ..core.base.errors import InputError
-from ..core.base.progress import Progress
+from ..core.base.notes import hearing_notes
+
+if TYPE_CHECKING:
+    import numpy as np
+
+PICTURE_WIDTH = 80  # characters
 
 
 def say(message: str) -> None:
@@ -17,43 +24,55 @@ def say(message: str) -> None:
     typer.echo(message, err=True)
 
 
-class _Notes(logging.Handler):
-    def __init__(self, console: Console) -> None:
-        super().__init__()
-        self.console = console
+class Display(bars.Progress):
+    """A bar for each stage, under the newest frame."""
 
-    def emit(self, record: logging.LogRecord) -> None:
-        self.console.out(f"Note: {record.getMessage()}", highlight=False)
+    def __init__(self, console: Console) -> None:
+        self.picture: list[Text] = []
+        self.stages: dict[str, bars.TaskID] = {}
+        remaining = bars.TimeRemainingColumn(elapsed_when_finished=True)
+        columns = "{task.description:<12}", bars.BarColumn(), bars.MofNCompleteColumn(), remaining
+        # A step of refine can take minutes, and the time left is worked out from the steps in this period.
+        super().__init__(*columns, console=console, disable=not console.is_terminal, speed_estimate_period=7200)
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        if stage not in self.stages:
+            self.stages[stage] = self.add_task(stage, total=total, completed=done)
+            self.start()
+            if not self.console.is_terminal:
+                self.console.out(f"{stage}...", highlight=False)
+        self.update(self.stages[stage], completed=done, total=total)
+
+    def show(self, frames: "np.ndarray") -> None:
+        """The last of [N, H, 2H, 3] bytes, at two pixels to a character."""
+        if self.console.is_terminal and self.console.color_system and not self.console.options.ascii_only:
+            from ..core.sphere.images import resize
+
+            rows = resize(frames[-1], max(2, min(PICTURE_WIDTH, self.console.width) // 4 * 2))
+            colours = [[f"#{pixel.tobytes().hex()}" for pixel in row] for row in rows]
+            self.picture = [
+                Text.assemble(*(("▀", f"{upper} on {lower}") for upper, lower in zip(*pair, strict=True)))
+                for pair in zip(colours[::2], colours[1::2], strict=True)
+            ]
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        return [*self.picture, *super().get_renderables()]
 
 
 @contextmanager
-def working() -> Iterator[Progress]:
-    """Draw a bar for each stage. Bad input ends in one message and status 2; a failing disk in status 1."""
-    console, logger = Console(stderr=True), logging.getLogger("panoroam")
-    columns = (
-        "{task.description:<12}",
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TimeRemainingColumn(elapsed_when_finished=True),
-    )
-    display, notes = bars.Progress(*columns, console=console, disable=not console.is_terminal), _Notes(console)
-    tasks: dict[str, bars.TaskID] = {}
+def working() -> Iterator[Display]:
+    """Bad input ends in one message and status 2; a failing disk in status 1."""
+    display = Display(Console(stderr=True))
 
-    def progress(stage: str, done: int, total: int) -> None:
-        if stage not in tasks:
-            tasks[stage] = display.add_task(stage)
-            display.start()
-            if not console.is_terminal:
-                console.out(f"{stage}...", highlight=False)
-        display.update(tasks[stage], completed=done, total=total)
+    def note(level: int, message: str) -> None:
+        display.console.out(f"Note: {message}" if level >= logging.WARNING else message, highlight=False)
 
-    logger.addHandler(notes)
     try:
         try:
-            yield progress
+            with hearing_notes(note):
+                yield display
         finally:
-            logger.removeHandler(notes)
-            if tasks and console.is_terminal:
+            if display.stages and display.console.is_terminal:
                 display.stop()
     except (InputError, OSError) as error:
         say(f"Error: {error}")

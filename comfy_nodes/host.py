@@ -1,5 +1,6 @@
 """Between ComfyUI and `core`: types, progress, the device and the folders."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,25 +9,40 @@ import torch
 from comfy import model_management
 from comfy.utils import ProgressBar
 from comfy_api.latest import Types
+from server import PromptServer
 
 from ..core.base.errors import InputError
+from ..core.base.notes import hearing_notes
 from ..core.base.progress import Progress
 from ..core.splat.splats import Splats
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from ..core.panorama.panorama import Panorama
+
 WORKING_MEMORY = 3 * 2**30  # bytes of GPU memory that ComfyUI is asked to clear before splat work
 
 
-def progress_bar() -> Progress:
-    bar = ProgressBar(1)
+def progress_bar(bar: ProgressBar | None = None) -> Progress:
+    bar = bar or ProgressBar(1)
 
     def progress(stage: str, done: int, total: int) -> None:
         model_management.throw_exception_if_processing_interrupted()  # the bar itself looks only when it redraws
         bar.update_absolute(done, max(total, 1))
 
     return progress
+
+
+def showing_notes(node_id: str) -> AbstractContextManager[None]:
+    """Write notes and time estimates on the node as they come."""
+    lines: list[str] = []
+
+    def show(level: int, line: str) -> None:
+        lines.append(line)
+        PromptServer.instance.send_progress_text("\n".join(lines), node_id)
+
+    return hearing_notes(show)
 
 
 def claim_device() -> torch.device:
@@ -43,6 +59,12 @@ def single_image(images: torch.Tensor, subject: str) -> "np.ndarray":
     if len(images) != 1:
         raise InputError(subject, f"is a batch of {len(images)} images", "Pick one with the Image From Batch node")
     return images[0, ..., :3].expand(-1, -1, 3).float().cpu().numpy()
+
+
+def as_panorama(images: torch.Tensor, subject: str = "panorama") -> "Panorama":
+    from ..core.panorama.panorama import Panorama, to_bytes
+
+    return Panorama.from_pixels(to_bytes(single_image(images, subject)), subject)
 
 
 def to_comfy(splats: Splats) -> Types.SPLAT:

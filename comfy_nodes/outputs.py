@@ -1,13 +1,16 @@
-"""Nodes that save splats, or a walk through them."""
+"""Nodes that save splats and videos."""
 
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from comfy_api.latest import InputImpl, Types, io, ui
 
 from ..core.base.files import atomic
+from ..core.base.notes import logger
+from ..core.base.progress import track
 from ..core.base.settings import VideoSettings
 from . import host
-from .sockets import CATEGORY, TrajectorySocket, number
+from .sockets import CATEGORY, VIDEO_CATEGORY, TrajectorySocket, number
 
 if TYPE_CHECKING:
     from ..core.trajectory.trajectory import Trajectory
@@ -15,6 +18,10 @@ if TYPE_CHECKING:
 
 def _prefix(default: str) -> io.Input:
     return io.String.Input("filename_prefix", default=default, tooltip="Under the output folder; a number is added.")
+
+
+def _player(file: Path, subfolder: str) -> ui.PreviewVideo:
+    return ui.PreviewVideo([ui.SavedResult(file.name, subfolder, io.FolderType.output)])
 
 
 class RenderVideo(io.ComfyNode):
@@ -47,8 +54,36 @@ class RenderVideo(io.ComfyNode):
         with atomic(file) as (draft,):
             settings = VideoSettings(width, trajectory.frames or frames, fps)
             render_walk(host.from_comfy(splat), trajectory, draft, settings, host.claim_device(), host.progress_bar())
-        saved = ui.SavedResult(file.name, subfolder, io.FolderType.output)
-        return io.NodeOutput(InputImpl.VideoFromFile(str(file)), ui=ui.PreviewVideo([saved]))
+        return io.NodeOutput(InputImpl.VideoFromFile(str(file)), ui=_player(file, subfolder))
+
+
+class SaveVideo(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="PanoRoamSaveVideo",
+            display_name="Save 360 Video",
+            category=VIDEO_CATEGORY,
+            description="Saves a 2:1 video as a silent MP4 with 360 tags, which Save Video would drop.",
+            is_output_node=True,
+            inputs=[io.Video.Input("video", tooltip="Of any length."), _prefix("panoroam/video")],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def execute(cls, video: Any, filename_prefix: str) -> io.NodeOutput:
+        from ..core.metrics.video import Seam, describe_seam
+        from ..core.video.files import write_video
+        from .video_host import as_file
+
+        (file, subfolder), seam = host.output_file(filename_prefix, ".mp4"), Seam()
+        source = as_file(video)
+        frames = zip(track(source.times, "Saving", host.progress_bar()), source.frames(), strict=False)
+        with atomic(file) as (draft,):
+            write_video(seam.watch(frame for _, frame in frames), draft, source.fps, source.speed)
+        with host.showing_notes(cls.hidden.unique_id):
+            logger.info(describe_seam(seam.summary()))
+        return io.NodeOutput(ui=_player(file, subfolder))
 
 
 class SplatExport(io.ComfyNode):

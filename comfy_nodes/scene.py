@@ -42,11 +42,9 @@ class BuildSurface(io.ComfyNode):
 
     @classmethod
     def execute(cls, panorama: torch.Tensor, depth: "Depth") -> io.NodeOutput:
-        from ..core.panorama.panorama import Panorama, to_bytes
         from ..core.surface.surface import Surface
 
-        picture = Panorama.from_pixels(to_bytes(host.single_image(panorama, "panorama")), "panorama")
-        return io.NodeOutput(Surface.build(picture, depth, host.progress_bar()))
+        return io.NodeOutput(Surface.build(host.as_panorama(panorama), depth, host.progress_bar()))
 
 
 class PlanPath(io.ComfyNode):

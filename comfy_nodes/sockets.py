@@ -6,17 +6,18 @@ from comfy_api.latest import io
 
 from ..core.base.settings import DEFAULT_PRESET, Limited, Preset
 
-CATEGORY = "PanoRoam"
+CATEGORY, VIDEO_CATEGORY = "PanoRoam", "PanoRoam/video"
 DepthSocket = io.Custom("PANOROAM_DEPTH")
 SurfaceSocket = io.Custom("PANOROAM_SURFACE")
 TrajectorySocket = io.Custom("PANOROAM_TRAJECTORY")
+SegmentsSocket = io.Custom("PANOROAM_SEGMENTS")
 FROM_PRESET = -1
 
 
 def number(settings: type[Limited], name: str, tooltip: str, **options: Any) -> io.Input:
     """A widget with the default and the range of one setting."""
     spec = settings.__dataclass_fields__[name]
-    low, high = spec.metadata["range"]
+    low, high = settings.limits(name)
     widget, step = (io.Float, 0.01) if spec.type is float else (io.Int, 1)
     return widget.Input(
         name, **{"default": spec.default, "min": low, "max": high, "step": step, **options}, tooltip=tooltip
@@ -29,7 +30,7 @@ def preset_override(settings: type[Limited], name: str, tooltip: str) -> io.Inpu
     )
 
 
-def overrides(**values: int) -> dict[str, int]:
+def overrides(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value != FROM_PRESET}
 
 

@@ -13,6 +13,7 @@ from contextlib import closing, contextmanager, suppress
 import websocket
 
 ENDINGS = "execution_success", "execution_error", "execution_interrupted"
+PICTURE, NODE_TEXT = 1, 3  # kinds of binary message
 
 
 class Server:
@@ -38,6 +39,11 @@ class Server:
                 if isinstance(message := feed.recv(), str):
                     events.append(json.loads(message))
                     on_event(events[-1])
+                elif (kind := int.from_bytes(message[:4], "big")) == NODE_TEXT:
+                    text = message[8 + int.from_bytes(message[4:8], "big") :].decode()
+                    events.append({"type": "text", "data": text})
+                elif kind == PICTURE:
+                    events.append({"type": "picture", "data": message[8:]})
         return events
 
 

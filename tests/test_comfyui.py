@@ -27,8 +27,8 @@ def server(tmp_path_factory, box_files):
         yield running
 
 
-def shipped():
-    return json.loads((REPOSITORY / "workflows/api" / WORKFLOW).read_text())
+def shipped(name=WORKFLOW):
+    return json.loads((REPOSITORY / "workflows/api" / name).read_text("utf-8"))
 
 
 def quick(prefix):
@@ -61,8 +61,10 @@ def succeed(server, prompt):
 
 def test_the_nodes_are_listed_and_described(server):
     ours = {name: node for name, node in server.request("/object_info").items() if name.startswith("PanoRoam")}
-    assert len(ours) == 9
-    assert {"Motion Inpaint", "Splat Export"} <= {node["display_name"] for node in ours.values()}
+    assert len(ours) == 17
+    assert {"Motion Inpaint", "Splat Export", "Preview Sampler", "Refine Segmenter"} <= {
+        node["display_name"] for node in ours.values()
+    }
     assert ours["PanoRoamMotionInpaint"]["input"]["required"]["fill"][1]["options"][0]["key"] == "classical"
     assert [ours[f"PanoRoam{name}"]["output"][0] for name in ("DemoRoom", "FitSplats", "RenderVideo")] == [
         "IMAGE",
@@ -73,9 +75,10 @@ def test_the_nodes_are_listed_and_described(server):
     assert WORKFLOW.removesuffix(".json") in server.request("/workflow_templates")["PanoRoam"]
 
 
-def test_the_template_is_the_graph_that_is_tested(server):
+@pytest.mark.parametrize("name", sorted(file.name for file in (REPOSITORY / "workflows").glob("*.json")))
+def test_the_template_is_the_graph_that_is_tested(server, name):
     """Saved widget values are positional, so they are paired with today's inputs in order."""
-    template, prompt = json.loads((REPOSITORY / "workflows" / WORKFLOW).read_text()), shipped()
+    template, prompt = json.loads((REPOSITORY / "workflows" / name).read_text("utf-8")), shipped(name)
     sources = {link[0]: [str(link[1]), link[2]] for link in template["links"]}
     nodes = {str(node["id"]): node for node in template["nodes"] if node["type"] != "MarkdownNote"}
     assert {key: node["type"] for key, node in nodes.items()} == {
@@ -89,7 +92,8 @@ def test_the_template_is_the_graph_that_is_tested(server):
         widgets = sorted(
             (name for name in inputs if name not in linked), key=lambda name: order.index(name.split(".")[0])
         )
-        assert node.get("widgets_values", []) == [inputs[name] for name in widgets]
+        saved = [value for value in node.get("widgets_values", []) if value not in ("fixed", "image")]  # not inputs
+        assert saved == [inputs[name] for name in widgets]
 
 
 def test_the_workflow_runs_with_progress_and_ends_in_the_viewer(server):

@@ -1,5 +1,8 @@
 """Where torch work runs."""
 
+import os
+from functools import cache
+
 import torch
 
 from .errors import InputError
@@ -7,9 +10,30 @@ from .errors import InputError
 
 def choose_device(name: str = "auto") -> torch.device:
     """`auto` is CUDA or ROCm if present, else the CPU, whose compositor is tuned while Apple's MPS has none."""
+    if name == "auto" and torch.cuda.is_available():  # under accelerate or torchrun, each process has its own card
+        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device("cpu")
     try:
         return torch.zeros(1, device=name).cpu().to(name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError("device", f"torch cannot use {name!r} here", "Use auto, cpu, cuda or cuda:N") from error
+
+
+def half_precision(device: torch.device) -> torch.dtype:
+    """What networks compute in. Cards without bfloat16 only emulate it, and most CPUs have neither half type."""
+    if device.type == "cpu":
+        return torch.float32
+    if device.type == "cuda" and torch.version.hip is None and torch.cuda.get_device_capability(device) < (8, 0):
+        return torch.float16
+    return torch.bfloat16
+
+
+@cache
+def compiler_fault(device: torch.device) -> str | None:
+    """Why torch.compile does not work here, if it does not."""
+    try:
+        torch.compile(lambda x: x.sin() + 1)(torch.zeros(8, device=device)).cpu()
+    except Exception as error:  # Triton or a C compiler can be missing or broken in many ways
+        return str(error).strip().partition("\n")[0]
+    return None

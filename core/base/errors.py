@@ -1,6 +1,10 @@
 """The one error that users are meant to read."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class InputError(ValueError):
@@ -16,3 +20,9 @@ class InputError(ValueError):
 def require_range(name: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise InputError(name, f"{value} is out of range", f"Give a value from {low} to {high}")
+
+
+def require_finite(values: "Tensor", maker: str) -> None:
+    if not values.isfinite().all():
+        cure = "Check that the weights are whole, and lower the guidance or any LoRA's strength"
+        raise InputError(maker, "gave values that are not numbers", cure)

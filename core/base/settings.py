@@ -1,20 +1,31 @@
 """Every default, written once. Flags and node widgets read them here, so this file imports nothing heavy."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from .errors import InputError, require_range
 
 Preset = Literal["draft", "paper"]
 DepthKind = Literal["auto", "metres", "millimetres", "inverse"]
 Fill = Literal["classical"]
-Shape = Literal["forward", "backward", "left", "right", "s_curve", "loop"]
+Shape = Literal["forward", "backward", "left", "right", "s_curve", "loop", "zigzag_forward"]
+Stage = Literal["realtime", "preview", "refine"]
+FirstStage = Literal["realtime", "preview"]
+RoamPreset = Literal["draft", "standard", "paper"]
+Solver = Literal["euler", "adams-bashforth"]
+Enlarge = Literal["bilinear", "bicubic"]
 Settings = TypeVar("Settings", bound="Limited")
 
 DEFAULT_PRESET: Preset = "draft"
 SURFACE_WIDTH = 2048  # larger panoramas are reduced to this
 GROUND = "ground"  # stands for a depth file
 DEMO_FOLDER = "panoroam-demo"
+
+
+def look_up(subject: str, name: str, choices: dict[str, Any]) -> Any:
+    if name not in choices:
+        raise InputError(subject, f"{name!r} is unknown", f"Choose one of {', '.join(choices)}")
+    return choices[name]
 
 
 def limited(default: float, low: float, high: float) -> Any:
@@ -29,6 +40,12 @@ class Limited:
         for name, spec in self.__dataclass_fields__.items():
             if "range" in spec.metadata:
                 require_range(name.replace("_", " "), getattr(self, name), *spec.metadata["range"])
+            elif get_origin(spec.type) is Literal:
+                look_up(name.replace("_", " "), getattr(self, name), dict.fromkeys(get_args(spec.type)))
+
+    @classmethod
+    def limits(cls, name: str) -> tuple[float, float]:
+        return cls.__dataclass_fields__[name].metadata["range"]
 
     def override(self: Settings, **changes: Any) -> Settings:
         """A copy with the changes that are not None."""
@@ -117,7 +134,57 @@ PRESETS: dict[str, SceneSettings] = {
 }
 
 
-def look_up(subject: str, name: str, choices: dict[str, Any]) -> Any:
-    if name not in choices:
-        raise InputError(subject, f"{name!r} is unknown", f"Choose one of {', '.join(choices)}")
-    return choices[name]
+DEFAULT_ROAM_PRESET: RoamPreset = "standard"
+DEFAULT_SPEED, MAX_SPEED = 2.0, 8.0  # 1 is 0.02 m a frame
+MAX_SEGMENTS = 16
+MAX_SEED = 2**63 - 1
+ROAM_FPS = 30
+REALTIME_PROMPT = "panoramic video"  # preview and refine take an empty one
+NEGATIVE_PROMPT = (  # Wan 2.1's own
+    "色调艳丽，过曝，静态，细节模糊不清，字幕，风格，作品，画作，画面，静止，整体发灰，最差质量，低质量，"
+    "JPEG压缩残留，丑陋的，残缺的，多余的手指，画得不好的手部，画得不好的脸部，畸形的，毁容的，形态畸形的肢体，"
+    "手指融合，静止不动的画面，杂乱的背景，三条腿，背景人很多，倒着走"
+)
+
+
+@dataclass(frozen=True)
+class WalkSettings(Limited):
+    speed: float = limited(DEFAULT_SPEED, 1 / MAX_SPEED, MAX_SPEED)
+    final_speed: float = limited(1.0, 1 / MAX_SPEED, MAX_SPEED)  # after refine
+    segments: int = limited(8, 1, MAX_SEGMENTS)  # for each clip, where they are set by hand
+    width: int = limited(960, 64, 2880)
+    seed: int = limited(0, 0, MAX_SEED)
+    seeds: int = limited(1, 1, 64)  # how many videos, from `seed` upwards
+
+
+@dataclass(frozen=True)
+class SamplerSettings(Limited):
+    """Of preview and refine."""
+
+    steps: int = limited(20, 1, 1000)
+    solver: Solver = "adams-bashforth"
+    shift: float = limited(3.0, 1.0, 20.0)
+    guidance: float = limited(5.0, 1.0, 20.0)
+    guide_every: int = limited(1, 1, 1000)  # steps between passes with the negative prompt
+    pool: bool = False  # compute few of the source frames that are alike, and take refine's context untiled
+    wrap: bool = True  # decode across the seam
+    enlarge: Enlarge = "bilinear"  # of refine's source: as the released command does, or bicubic as in training
+
+
+@dataclass(frozen=True)
+class RealtimeSettings(Limited):
+    steps: int = limited(4, 1, 4)
+    history: int = limited(1000, 1, 1000)  # the most earlier latent frames in view; the model has its own limit
+    wrap: bool = True
+
+
+SAMPLER_PRESETS: dict[str, SamplerSettings] = {
+    "draft": SamplerSettings(steps=12, guide_every=2, pool=True),
+    "standard": SamplerSettings(),
+    "paper": SamplerSettings(steps=50, solver="euler", shift=5.0, wrap=False),
+}
+REALTIME_PRESETS: dict[str, RealtimeSettings] = {
+    "draft": RealtimeSettings(steps=2, history=9),
+    "standard": RealtimeSettings(),
+    "paper": RealtimeSettings(wrap=False),
+}

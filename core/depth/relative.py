@@ -4,13 +4,13 @@ On a level floor, true inverse distance is (drop of the ray) / (camera height). 
 line against the drop, and that line gives the scale and the shift; with the right shift, walls come out straight too.
 """
 
-import logging
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from ..base.errors import InputError
+from ..base.notes import logger
 from ..sphere.images import wrap_pad
 from .depth import FARTHEST, Depth, downward, invert
 
@@ -37,7 +37,7 @@ def from_inverse(values: np.ndarray, camera_height: float, subject: str | Path) 
     notes: tuple[str, ...] = ()
     if line is None:
         to_drop, notes = _match_rows(values), (NO_FLOOR.format(camera_height),)
-        logging.getLogger("panoroam").warning(notes[0])
+        logger.warning(notes[0])
     else:
         to_drop = (values - line[1]) / line[0]
     # Indoors, black is only the farthest wall. Outdoors it takes up much of the upper half.

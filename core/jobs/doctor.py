@@ -51,4 +51,4 @@ def _encode() -> None:
     from ..video.files import write_video
 
     with TemporaryDirectory() as folder:
-        write_video([np.zeros((32, 64, 3), np.uint8)], Path(folder, "probe.mp4"), 32, 30)
+        write_video([np.zeros((32, 64, 3), np.uint8)], Path(folder, "probe.mp4"), 30)

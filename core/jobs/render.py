@@ -25,9 +25,7 @@ def render_walk(
         raise InputError("width", f"H.264 cannot hold a 2:1 picture {settings.width} wide", "Give a multiple of 4")
     renderer, stitcher = Renderer(splats, device), CubeStitcher(settings.width // 2)
     positions = track(trajectory.sample(settings.frames), "Rendering", progress)
-    write_video(
-        (renderer.panorama(position, stitcher) for position in positions), out, settings.width // 2, settings.fps
-    )
+    write_video((renderer.panorama(position, stitcher) for position in positions), out, settings.fps)
 
 
 def render(

@@ -13,7 +13,19 @@ import torch
 
 from ..base.version import VERSION
 
-LIBRARIES = "torch", "numpy", "scipy", "numba", "embreex", "av", "pillow", "triton", "triton-windows", "gsplat"
+LIBRARIES = (
+    "torch",
+    "numpy",
+    "scipy",
+    "numba",
+    "embreex",
+    "av",
+    "pillow",
+    "transformers",
+    "triton",
+    "triton-windows",
+    "gsplat",
+)
 
 
 def versions() -> dict[str, str]:

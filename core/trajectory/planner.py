@@ -1,11 +1,10 @@
 """Paths through a surface's free space."""
 
-import logging
-
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
 from ..base.errors import InputError
+from ..base.notes import logger
 from ..base.settings import RingSettings
 from ..sphere.directions import direction, latitudes, length, longitudes
 from ..surface.surface import ORIGIN, Surface
@@ -44,7 +43,7 @@ def plan_ring(surface: Surface, settings: RingSettings) -> Trajectory:
         blocked = curve[~clear(curve)]
         if not len(blocked):
             if ring.length < 1:
-                logging.getLogger("panoroam").warning(CRAMPED.format(ring.length))
+                logger.warning(CRAMPED.format(ring.length))
             return ring
         guilty = np.unique(length(blocked[:, None] - points[1:]).argmin(1)) + 1
         points[guilty if attempt < 20 else slice(None)] *= 0.93

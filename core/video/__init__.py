@@ -1,1 +1,1 @@
-"""Writing 360 video."""
+"""Reading and writing 360 video."""

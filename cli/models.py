@@ -1,0 +1,52 @@
+"""Listing, fetching and locating models."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from ..core.base import models
+from ..core.base.settings import look_up
+from .console import say, working
+from .options import group
+
+app = group("List, fetch and locate the models. With no command, list them.")
+
+
+@app.callback(invoke_without_command=True)
+def _list_by_default(context: typer.Context) -> None:
+    if context.invoked_subcommand is None:
+        list_models()
+
+
+@app.command("list")
+def list_models() -> None:
+    """Show every model's size, terms and place on this machine."""
+    for name, model in models.MODELS.items():
+        typer.echo(f"{name:<14}{model.size:<8}{model.repository}/{model.file}\n{'':<22}{model.terms}")
+        typer.echo(f"{'':<22}{models.find(name) or 'not on this machine'}")
+
+
+@app.command()
+def locate(name: Annotated[str, Argument(help=", ".join(models.MODELS))]) -> None:
+    """Print where a model is."""
+    with working():
+        typer.echo(models.locate(name))
+
+
+@app.command()
+def fetch(
+    names: Annotated[list[str], Argument(metavar="NAME...", help=f"{', '.join(models.MODELS)}; or all.")],
+    yes: Annotated[bool, Option("--yes", help="Accept the terms without being asked.")] = False,
+) -> None:
+    """Download models from Hugging Face into its cache, after showing their sizes and terms."""
+    with working():
+        wanted = models.MODELS if "all" in names else {name: look_up("model", name, models.MODELS) for name in names}
+        missing = [name for name in wanted if not models.find(name)]
+        for name in missing:
+            say(f"{name}, from {wanted[name].repository}. {wanted[name].terms}.")
+            say(f"  {models.size_on_hub(name) / 1e9:.2f} GB")
+        if missing and not yes:
+            typer.confirm("Fetch on these terms?", abort=True, err=True)
+        for name in wanted:
+            say(f"{name}: {models.fetch(name) if name in missing else models.find(name)}")

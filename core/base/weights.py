@@ -1,0 +1,27 @@
+"""Reading tensors from files that are not trusted."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+
+from .errors import InputError
+from .files import reading
+
+
+def read_weights(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, str]]:
+    """The contents and the metadata. Files are mapped, so tensors cost memory only when they are used."""
+    with reading(path, kind, RuntimeError, SafetensorError):
+        if path.suffix.lower() in (".safetensors", ".sft"):
+            with safe_open(path, "pt") as file:
+                return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+        try:
+            contents = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        except pickle.UnpicklingError as error:
+            cause = "holds more than tensors, and loading it could run code"
+            raise InputError(path, cause, f"Give {kind} that was saved as a plain state dict") from error
+    if not isinstance(contents, dict):
+        raise InputError(path, f"is not {kind}", "Give a file of named tensors")
+    return contents, {}

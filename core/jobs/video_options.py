@@ -1,0 +1,119 @@
+"""What `panoroam video` can be asked for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from ..base.errors import InputError
+from ..base.settings import (
+    DEFAULT_ROAM_PRESET,
+    NEGATIVE_PROMPT,
+    REALTIME_PRESETS,
+    REALTIME_PROMPT,
+    SAMPLER_PRESETS,
+    Enlarge,
+    FirstStage,
+    Limited,
+    RealtimeSettings,
+    RoamPreset,
+    SamplerSettings,
+    Solver,
+    Stage,
+    VideoSettings,
+    WalkSettings,
+)
+from ..omniroam.refine import parse_seeds
+from ..trajectory.shapes import SHAPES, shape_or_file
+from ..trajectory.trajectory import Trajectory
+
+OF_REFINE = "final_speed", "segments", "redo", "refine_width", "refine_model"
+
+
+@dataclass(frozen=True)
+class VideoOptions(Limited):
+    """Those left as None come from the preset, the model or the path."""
+
+    path: str | Path | Trajectory | None = None
+    stage: Stage = "preview"
+    preset: RoamPreset = DEFAULT_ROAM_PRESET
+    prompt: str | None = None
+    negative_prompt: str = NEGATIVE_PROMPT
+    seed: int = WalkSettings.seed
+    seeds: int = WalkSettings.seeds
+    speed: float | None = None
+    length: float | None = None
+    width: int | None = None
+
+    refine_from: FirstStage = "preview"
+    final_speed: float | None = None
+    segments: int | None = None
+    redo: str | Mapping[int, int] | None = None
+    refine_width: int | None = None
+
+    steps: int | None = None
+    solver: Solver | None = None
+    shift: float | None = None
+    guidance: float | None = None
+    guide_every: int | None = None
+    pool: bool | None = None
+    wrap: bool | None = None
+    enlarge: Enlarge | None = None
+    realtime_steps: int | None = None
+    history: int | None = None
+
+    model: str | Path | None = None
+    refine_model: str | Path | None = None
+    vae: str | Path | None = None
+    text_encoder: str | Path | None = None
+    tokenizer: str | Path | None = None
+    compile: bool | None = None
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        WalkSettings().override(speed=self.speed, seed=self.seed, seeds=self.seeds)
+        VideoSettings().override(length=self.length)
+        self.settings(self.first_stage)
+        self.settings(self.stage)
+        if self.stage == "refine" and self.seeds > 1:
+            raise InputError("seeds", "refine takes one", "Preview several, then refine the best with --seed")
+        for name in OF_REFINE:
+            if self.stage != "refine" and getattr(self, name) is not None:
+                raise InputError(name.replace("_", " "), "is an option of refine", "Add --stage refine")
+        if self.length is not None and self.path not in SHAPES:
+            raise InputError("length", "only a named shape takes one", "Leave it out, or change the path's points")
+
+    @property
+    def first_stage(self) -> Stage:
+        return self.refine_from if self.stage == "refine" else self.stage
+
+    @property
+    def all_seeds(self) -> range:
+        return range(self.seed, self.seed + self.seeds)
+
+    @property
+    def segment_seeds(self) -> Mapping[int, int] | None:
+        return parse_seeds(self.redo) if isinstance(self.redo, str) else self.redo
+
+    def route(self) -> str | Trajectory | None:
+        """A shape without a length stays a name, and becomes one clip of the paper's own points."""
+        if self.path is None or isinstance(self.path, Trajectory):
+            return self.path
+        if self.path in SHAPES and self.length is None:
+            return str(self.path)
+        return shape_or_file(self.path, self.length or VideoSettings.length)
+
+    def prompts(self, stage: Stage) -> list[str]:
+        if stage == "realtime":
+            return [REALTIME_PROMPT if self.prompt is None else self.prompt]
+        return [self.prompt or "", self.negative_prompt]
+
+    def settings(self, stage: Stage) -> SamplerSettings | RealtimeSettings:
+        if stage != "realtime":
+            return self.sampler()
+        own_steps = self.steps if self.stage == "realtime" and self.realtime_steps is None else self.realtime_steps
+        return REALTIME_PRESETS[self.preset].override(steps=own_steps, history=self.history, wrap=self.wrap)
+
+    def sampler(self) -> SamplerSettings:
+        changes = {setting.name: getattr(self, setting.name) for setting in fields(SamplerSettings)}
+        return SAMPLER_PRESETS[self.preset].override(**changes)

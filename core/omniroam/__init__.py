@@ -1,0 +1,1 @@
+"""OmniRoam: the transformer, its checkpoints, the video codec and the three samplers."""
