@@ -24,7 +24,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
-from panoroam.core.base.device import choose_device, compiler_fault, half_precision
+from panoroam.core.base.device import choose_device, compiler_fault, half_precision, spare_memory
 from panoroam.core.base.settings import REALTIME_PRESETS, SAMPLER_PRESETS, SamplerSettings
 from panoroam.core.jobs.report import hardware, versions
 from panoroam.core.omniroam import cost, preview, realtime, refine, solver
@@ -37,6 +37,7 @@ from panoroam.core.omniroam.spec import Spec
 
 STAGES, PRESETS, SEGMENTS = ("preview", "refine", "realtime"), ("paper", "standard", "draft"), 8
 WINDOW = refine.windows(SEGMENTS, 81)[3]  # a middle segment, which has the most frames that cannot be pooled
+POOLED = {"preview": preview.pool_still(21), "refine": refine.pool_empty(WINDOW, 81)}
 CAP = 12e9
 
 
@@ -196,7 +197,7 @@ def random_codec(dim, device, dtype):
 
 
 def stand_ins(stage, pool):
-    return None if not pool else preview.pool_still(21) if stage == "preview" else refine.pool_empty(WINDOW, 81)
+    return POOLED[stage] if pool else None
 
 
 def one_step(model, network, pool, guided):
@@ -210,10 +211,12 @@ def one_step(model, network, pool, guided):
     list(preview.sample(model, network, z, z, contexts, conditions, settings, stand_ins(spec.stage, pool)))
 
 
-def rollout(model, network, settings):
+def rollout(model, network, codec, settings):
     spec = model.spec
     draws, context = (latents(spec, 3) for _ in iter(int, 1)), torch.randn(1, 8, spec.text_dim)
-    return realtime.roll_out(model, network, draws, latents(spec), context, torch.zeros(1, 21, 12), settings)
+    needed = cost.history_memory(model, spec.width, settings) + cost.codec_memory(codec, spec.width)
+    crowded = spare_memory(model.device) < needed
+    return realtime.roll_out(model, network, draws, latents(spec), context, torch.zeros(1, 21, 12), settings, crowded)
 
 
 def drain(pieces):
@@ -257,7 +260,7 @@ def ours(size, device, compiled):
             for preset in PRESETS:
                 if stage == "realtime":
                     settings = REALTIME_PRESETS[preset]
-                    sampling = seconds(lambda m=model, n=network, s=settings: drain(rollout(m, n, s)), device)
+                    sampling = seconds(lambda m=model, n=network, s=settings: drain(rollout(m, n, codec, s)), device)
                 else:
                     settings, sampling = SAMPLER_PRESETS[preset], 0
                     guided = len(solver.guided_steps(settings))
@@ -270,7 +273,7 @@ def ours(size, device, compiled):
                         sampling += count * steps.get(kind, 0)
                 totals[stage, preset] = whole_video(stage, preset, sampling, vae)
             if stage == "realtime" and device.type == "cuda":  # its peak: decoding beside the cache
-                drain(codec.decode(rollout(model, network, REALTIME_PRESETS["standard"]), True))
+                drain(codec.decode(rollout(model, network, codec, REALTIME_PRESETS["standard"]), True))
         print(f"  our VAE for {stage}:", ", ".join(f"{name} {taken:.2f} s" for name, taken in vae.items()), flush=True)
     return totals
 
@@ -342,22 +345,19 @@ def counted(device):
     levels = {steps: realtime.noise_levels(steps).tolist() for steps in range(1, 5)}
     with (
         patch.object(realtime, "require_finite"),
+        patch.object(Network, "to"),  # which frees the weights, and cannot move fake ones
         patch.object(realtime, "noise_levels", lambda steps: map(torch.tensor, levels[steps])),
-        FakeTensorMode(),
+        FakeTensorMode(allow_non_fake_inputs=True),
     ):
         codec = random_codec(FULL.vae_dim, cpu, half)
         for stage in STAGES:
             spec = FULL.spec(stage)
             model, calls = random_model(spec, cpu, half), codec_calls(codec, spec)
             vae = {name: operations(call) for name, call in calls.items()}
-            print(
-                "  VAE operations a pixel over dim squared:",
-                {n: round(v / cost.codec_work(codec, spec, spec.width, 1).total) for n, v in vae.items()},
-            )
             with model.running(0) as network:
                 weights = sum(value.nbytes for value in network.parameters())
                 if stage == "realtime":
-                    blocks = rollout(model, network, REALTIME_PRESETS["standard"])
+                    blocks = rollout(model, network, codec, REALTIME_PRESETS["standard"])
                     peaks = {"rollout and decode": peak_bytes(partial(drain, codec.decode(blocks, True)))}
                 else:
                     texts = [model.read(network, torch.zeros(1, 8, spec.text_dim))] * 2

@@ -18,7 +18,7 @@ from panoroam.core.base.models import MODELS
 import golden
 from comfy_server import serve
 from conftest import REPOSITORY, required
-from test_video import decode, flags
+from test_video import decode, flags, pieces
 
 pytestmark = pytest.mark.comfyui
 ENCODER = "umt5_xxl_fp8_e4m3fn_scaled.safetensors"
@@ -135,13 +135,9 @@ def test_the_stock_sampler_agrees_with_ours_with_and_without_a_lora(server):
         )
         prompt["23"] = node("VAEDecode", samples=["22", 0], vae=["3", 0])
         prompt["24"] = node("SaveImage", images=["23", 0], filename_prefix=f"lora{strength}/stock")
-        prompt["25"] = node("GetVideoComponents", video=["5", 0])
-        prompt["26"] = node("SaveImage", images=["25", 0], filename_prefix=f"lora{strength}/ours")
         succeed(server, prompt)
-        stock, ours = (
-            np.array([Image.open(file) for file in sorted(server.base.glob(f"output/lora{strength}/{name}_*"))], int)
-            for name in ("stock", "ours")
-        )
+        stock = np.array([Image.open(file) for file in sorted(server.base.glob(f"output/lora{strength}/stock_*"))], int)
+        ours = decode(pieces(server.base / "output/panoroam", "preview")[-1]).astype(int)
         assert stock.shape == (81, 32, 64, 3)
         assert np.abs(stock - ours).max() <= 1
         results.append(ours)

@@ -132,7 +132,9 @@ def test_realtime(load, name, device):
     camera = clips.shape_clip(config.sf_preset, model.spec, None).positions
     near(clips.camera_rows(clips.in_steps(camera))[None], g["cam_traj"], 1e-5)
     source, settings = g["initial_latent"].transpose(1, 2), REALTIME_PRESETS["paper"]
-    blocks = list(realtime.roll_out(model, network, draws, source, g["context"], g["cam_traj"], settings))
+    blocks = list(
+        realtime.roll_out(model, network, draws, source, g["context"], g["cam_traj"], settings, name != "rollout")
+    )
     near(torch.cat(blocks, 2).transpose(1, 2), g[name], 5e-4)
     near(1000 * realtime.noise_levels(settings.steps), g["timesteps"], 1e-3)
     # The released rollout ends by recording the last block, which nothing reads.

@@ -41,6 +41,15 @@ def test_the_end_of_a_long_video_is_read_in_its_colours(tmp_path, name, encoder)
         assert np.array_equal(list(video.frames(start)), whole[start:])
 
 
+def test_equal_frames_give_equal_files(tmp_path):
+    picture = np.random.default_rng(0).integers(0, 256, (12, 24, 3), np.uint8).repeat(4, 0).repeat(4, 1)
+    for index in range(5):
+        write_video(
+            (np.roll(picture, shift, 1) // 2 + shift % 4 for shift in range(241)), tmp_path / f"{index}.mp4", 30
+        )
+    assert len({file.read_bytes() for file in tmp_path.iterdir()}) == 1
+
+
 def test_what_is_not_a_whole_360_video_is_refused(tmp_path):
     write_video(counting(5)[:, :, :48], tmp_path / "flat.mp4", 30)
     write_video(counting(5), tmp_path / "whole.mp4", 30)

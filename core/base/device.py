@@ -1,5 +1,6 @@
 """Where torch work runs."""
 
+import math
 import os
 from functools import cache
 
@@ -27,6 +28,15 @@ def half_precision(device: torch.device) -> torch.dtype:
     if device.type == "cuda" and torch.version.hip is None and torch.cuda.get_device_capability(device) < (8, 0):
         return torch.float16
     return torch.bfloat16
+
+
+def spare_memory(device: torch.device) -> float:
+    """Bytes that this process could still use on a GPU; no limit is known for other devices."""
+    if device.type != "cuda":
+        return math.inf
+    free, total = torch.cuda.mem_get_info(device)
+    allowed = total * torch.cuda.get_per_process_memory_fraction(device)
+    return min(free + torch.cuda.memory_reserved(device), allowed) - torch.cuda.memory_allocated(device)
 
 
 @cache

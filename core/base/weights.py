@@ -13,6 +13,8 @@ from .files import reading
 
 def read_weights(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, str]]:
     """The contents and the metadata. Files are mapped, so tensors cost memory only when they are used."""
+    if torch.__version__ < "2.6":  # before it, weights_only could be made to run code
+        raise InputError("torch", f"{torch.__version__} is too old to load models safely", "Install 2.6 or later")
     with reading(path, kind, RuntimeError, SafetensorError):
         if path.suffix.lower() in (".safetensors", ".sft"):
             with safe_open(path, "pt") as file:

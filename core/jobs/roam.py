@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ..base.device import spare_memory
 from ..base.notes import logger
 from ..base.settings import RealtimeSettings, SamplerSettings
 from ..base.store import Piece, complete, fingerprint
@@ -106,19 +107,23 @@ class Roam:
         pooled = still and isinstance(self.settings, SamplerSettings) and self.settings.pool
         return pool_still(self.rig.model.spec.latent_frames) if pooled else None
 
+    def _memory(self) -> int:
+        rig, settings = self.rig, self.settings
+        return rig.memory() + (
+            cost.history_memory(rig.model, rig.width, settings) if isinstance(settings, RealtimeSettings) else 0
+        )
+
     def _write(self, piece: int, path: Path) -> None:
         rig, (clip, take) = self.rig, divmod(piece, len(self.seeds))
-        frames, seed, memory = self.start, self.seeds[take], rig.memory()
+        frames, seed = self.start, self.seeds[take]
         if clip:
             before = self._pieces[piece - len(self.seeds)]
             complete([before])
             video = replace(read_video(before.path), speed=self.clips[clip - 1].speed)
             frames = lead_in(video, rig.model.spec, rig.width)
             seed = int(fingerprint(seed, clip)[:15], 16)
-        if isinstance(self.settings, RealtimeSettings):
-            memory += cost.history_memory(rig.model, rig.width, self.settings)
         self._meter.report(piece)
-        with rig.model.running(memory) as network:
+        with rig.model.running(self._memory()) as network:
             source = encode_lead_in(frames, self._meter.codec, rig.model.spec) if clip else self._first_source
             latents = self._sample(piece, network, source, len(frames) == 1, self.clips[clip], seed)
             self._meter.save(latents, self.settings.wrap, path)
@@ -129,7 +134,8 @@ class Roam:
         meter, contexts, settings, spec = self._meter, self.rig.contexts, self.settings, self.rig.model.spec
         if isinstance(settings, RealtimeSettings):
             draws = noise(seed, (1, spec.channels, spec.block, *source.shape[3:]))
-            blocks = roll_out(meter.model, network, draws, source, contexts[0], clip.camera(), settings)
+            crowded = spare_memory(meter.model.device) < self._memory()
+            blocks = roll_out(meter.model, network, draws, source, contexts[0], clip.camera(), settings, crowded)
             for index, block in enumerate(blocks, 1):
                 meter.report(piece, index)
                 yield block

@@ -19,7 +19,7 @@ LATENT_MEAN = (-0.7571, -0.7089, -0.9113, 0.1075, -0.1745, 0.9653, -0.1517, 1.55
 LATENT_STD = (2.8184, 1.4541, 2.3275, 2.6558, 1.2196, 1.7708, 2.6052, 2.0743,
               3.2687, 2.1526, 2.8652, 1.5579, 1.6382, 1.1253, 2.8251, 1.9160)
 # fmt: on
-MAX_VALUES = 10**8  # frames go through a layer together up to this size: two at 960 wide, one at 1440
+MAX_VALUES = 5 * 10**7  # frames go through a layer together up to this size; the largest layers take one at a time
 
 
 class Codec:

@@ -15,8 +15,8 @@ from .solver import guided_steps
 from .spec import TEXT_ROWS, Spec
 
 # Floating-point operations for each pixel of each frame, over the square of the codec's base width.
-ENCODE, ENCODE_STILL, DECODE = 560, 150, 900
-TILED = 3.2  # times the work, for the overlap
+ENCODE, ENCODE_STILL, DECODE = 545, 134, 877
+TILED = 3.4  # times the work, for the overlap
 BESIDES = 1.1  # times the time, for norms, sums and copies
 
 
@@ -71,13 +71,13 @@ def codec_work(codec: Codec, spec: Spec, width: int, per_pixel: float) -> Work:
 
 
 def network_memory(spec: Spec, width: int, dtype: torch.dtype) -> int:
-    """Bytes beside the weights, for preview and refine: about nine copies of the tokens."""
-    return 9 * 2 * spec.latent_frames * spec.tokens(width) * spec.dim * dtype.itemsize + 2**30
+    """Bytes beside the weights, for preview and refine: about seven copies of the tokens."""
+    return 7 * 2 * spec.latent_frames * spec.tokens(width) * spec.dim * dtype.itemsize + 2**30
 
 
 def codec_memory(codec: Codec, width: int) -> int:
-    """Bytes to decode: about 32 frames as wide as its last layers."""
-    return 32 * width**2 // 2 * codec.base_dim * codec.dtype.itemsize + 2**29
+    """Bytes to decode: about 36 frames the size of its last layers'."""
+    return 36 * width**2 // 2 * codec.base_dim * codec.dtype.itemsize + 2**30
 
 
 def history_memory(model: Model, width: int, settings: RealtimeSettings) -> int:

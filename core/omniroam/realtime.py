@@ -23,14 +23,17 @@ class History:
     """Each block's keys and values [B, heads, tokens, head dim] of earlier frames."""
 
     size: int  # tokens kept
+    home: torch.device
     recording: bool = False
     kept: dict[int, list[Tensor]] = field(default_factory=dict)
 
     def __call__(self, block: int, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
         if block in self.kept:
-            k, v = (torch.cat(pair, 2) for pair in zip(self.kept[block], (k, v), strict=True))
+            k, v = (torch.cat([old.to(new), new], 2) for old, new in zip(self.kept[block], (k, v), strict=True))
         if self.recording:  # copied, so that what falls out of the window is freed
-            self.kept[block] = [part[:, :, max(0, part.shape[2] - self.size) :].clone() for part in (k, v)]
+            self.kept[block] = [
+                part[:, :, max(0, part.shape[2] - self.size) :].to(self.home, copy=True) for part in (k, v)
+            ]
         return k, v
 
 
@@ -52,10 +55,12 @@ def roll_out(
     context: Tensor,
     camera: Tensor,  # [B, F, 12]
     settings: RealtimeSettings,
+    history_on_host: bool = False,  # slower, and saves 5 GB of the device's memory
 ) -> Iterator[Tensor]:
     """The clean latents of each block in turn."""
     spec, texts, size = model.spec, [model.read(network, context)], model.spec.block
-    history = History(history_tokens(spec, source.shape[3] * source.shape[4] // spec.patch**2, settings))
+    tokens = source.shape[3] * source.shape[4] // spec.patch**2
+    history = History(history_tokens(spec, tokens, settings), torch.device("cpu") if history_on_host else model.device)
 
     def flow(x: Tensor, sigma: Tensor, rows: Tensor, start: int, record: bool = False) -> Tensor:
         history.recording, conditions = record, Conditions(rows, torch.full((len(x), 1), SPEED))

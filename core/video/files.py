@@ -12,6 +12,7 @@ import numpy as np
 from .spherical import tag_spherical
 
 BT709, LIMITED_RANGE = 1, 1  # FFmpeg's codes; untagged, players guess the colours from the size
+REPEATABLE = {"x264-params": "cpu-independent=1"}  # else, with AVX-512, equal frames can give unequal files
 
 
 def write_video(
@@ -26,7 +27,7 @@ def write_video(
         if lossless:
             stream = container.add_stream("libx264rgb", fps, {"qp": "0", "preset": "ultrafast"})
         else:
-            stream = container.add_stream("libx264", fps, {"crf": "17", "preset": "faster"})
+            stream = container.add_stream("libx264", fps, {"crf": "17", "preset": "faster", **REPEATABLE})
             codec = stream.codec_context
             codec.colorspace = codec.color_primaries = codec.color_trc = BT709
             codec.color_range = LIMITED_RANGE
