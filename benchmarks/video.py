@@ -9,8 +9,7 @@ import argparse
 import gc
 import time
 import weakref
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -68,20 +67,13 @@ def seconds(action, device, warm_up=None):
     return times[1] if warm_up else min(times)
 
 
-@contextmanager
-def two_blocks(network):
-    blocks = network.blocks
-    network.blocks = torch.nn.ModuleList([blocks[0], blocks[-1]])
-    yield
-    network.blocks = blocks
-
-
 def timed_network(action, network, device):
-    def shortened():
-        with two_blocks(network):
+    def with_two_blocks():
+        spec = replace(getattr(network, "spec", Spec("preview")), num_layers=2)
+        with patch.dict(network._modules, blocks=network.blocks[:2]), patch.object(network, "spec", spec, create=True):
             action()
 
-    return seconds(action, device, shortened)
+    return seconds(action, device, with_two_blocks)
 
 
 def latents(spec, frames=21):
