@@ -14,8 +14,7 @@ accept: $(VENV)/.tools
 	$(BIN)/python -m pytest -m accept -s
 
 bench: $(VENV)/.tools
-	$(BIN)/python benchmarks/run.py
-	$(BIN)/python benchmarks/video.py
+	for name in run video depth standard; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # mypy takes the package's name from its folder, so it is given a link with the right one.
 lint: $(VENV)/.tools

@@ -5,20 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .core.base.errors import InputError
+    from .core.depth.estimate import estimate_depth
     from .core.jobs.demo import demo
     from .core.jobs.export import export
+    from .core.jobs.pano import pano
     from .core.jobs.render import render
     from .core.jobs.scene import plan, scene
     from .core.jobs.video import video
     from .core.trajectory.trajectory import Trajectory
 
-__all__ = ["InputError", "Trajectory", "demo", "export", "plan", "render", "scene", "video"]
+__all__ = ["InputError", "Trajectory", "demo", "estimate_depth", "export", "pano", "plan", "render", "scene", "video"]
 
 # Imported on first use, so that `panoroam --help` and ComfyUI's start do not wait for numba and torch.
 _HOMES = {
     "InputError": "base.errors",
     "Trajectory": "trajectory.trajectory",
     "demo": "jobs.demo",
+    "estimate_depth": "depth.estimate",
+    "pano": "jobs.pano",
     "export": "jobs.export",
     "plan": "jobs.scene",
     "render": "jobs.render",

@@ -19,7 +19,9 @@ from panoroam.core.base.progress import silent
 from panoroam.core.base.settings import PRESETS
 from panoroam.core.depth.depth import Depth
 from panoroam.core.jobs.report import hardware, versions
-from panoroam.core.jobs.scene import build_scene
+from panoroam.core.jobs.scene import Inputs, build_scene
+from panoroam.core.jobs.scene_options import SceneOptions
+from panoroam.core.jobs.shelf import Shelf
 from panoroam.core.rooms.generate import generate_room
 from panoroam.core.sphere.cameras import Camera, look
 from panoroam.core.splat.compositors import probe
@@ -72,7 +74,7 @@ def presets(device):
 
     def build(height, settings, progress=silent):
         panorama, distance = room.panorama(np.zeros(3), height)
-        report = build_scene(panorama, Depth(distance), None, settings, device, progress).report
+        report = build_scene(Inputs(panorama, Depth(distance)), settings, Shelf(device, progress=progress)).report
         return sum(stage["seconds"] for stage in report["stages"].values()), report["splats"]
 
     build(64, PRESETS["draft"])  # compiles the kernels
@@ -80,7 +82,7 @@ def presets(device):
     print(f"draft: {draft:.0f} s, {splats:,} splats")
 
     # Two cubes, cast before timing starts: over 5,000 steps nearly every view is one that was cast earlier.
-    paper, stamps, warm = PRESETS["paper"], {}, 20
+    paper, stamps, warm = SceneOptions("paper", fill="classical").settings(), {}, 20
     short = replace(paper, fit=paper.fit.override(steps=warm + TIMED_STEPS, cubes=2))
     total, splats = build(1024, short, lambda stage, done, _: stamps.update({(stage, done): time.perf_counter()}))
     step = (stamps["Fitting", warm + TIMED_STEPS] - stamps["Fitting", warm]) / TIMED_STEPS

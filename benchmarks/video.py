@@ -243,7 +243,7 @@ def ours(size, device, compiled):
     dtype, totals = half_precision(device), {}
     codec = random_codec(size.vae_dim, device, dtype)
     for stage in STAGES:
-        model = random_model(size.spec(stage), device, dtype, compiled)
+        model = random_model(size.spec(stage), device, dtype, compiled and stage != "realtime")  # as by default
         with model.running(0) as network:  # the VAE runs beside the weights, as in a job
             vae = {
                 name: seconds(call, device) for name, call in codec_calls(codec, model.spec, size.width / 960).items()
@@ -288,7 +288,7 @@ def timed(device):
         show(f"Reduced size ({size}), uncompiled. GPU figures are unmeasured.", ours(size, device, False), baselines)
         return
     if not compiler_fault(device):
-        show("Full size, compiled", ours(size, device, True), baselines)
+        show("Full size, compiled except for realtime", ours(size, device, True), baselines)
     gc.collect()
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats(device)

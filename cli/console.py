@@ -48,7 +48,8 @@ class Display(bars.Progress):
         if self.console.is_terminal and self.console.color_system and not self.console.options.ascii_only:
             from ..core.sphere.images import resize
 
-            rows = resize(frames[-1], max(2, min(PICTURE_WIDTH, self.console.width) // 4 * 2))
+            lines = min(PICTURE_WIDTH // 4, self.console.width // 4, self.console.height - len(self.stages) - 2)
+            rows = resize(frames[-1], 2 * max(lines, 1))
             colours = [[f"#{pixel.tobytes().hex()}" for pixel in row] for row in rows]
             self.picture = [
                 Text.assemble(*(("▀", f"{upper} on {lower}") for upper, lower in zip(*pair, strict=True)))

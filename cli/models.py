@@ -23,7 +23,7 @@ def _list_by_default(context: typer.Context) -> None:
 def list_models() -> None:
     """Show every model's size, terms and place on this machine."""
     for name, model in models.MODELS.items():
-        typer.echo(f"{name:<14}{model.size:<8}{model.repository}/{model.file}\n{'':<22}{model.terms}")
+        typer.echo(f"{name:<14}{model.size:<8}{model.repository} {model.file}\n{'':<22}{model.terms}")
         typer.echo(f"{'':<22}{models.find(name) or 'not on this machine'}")
 
 
@@ -36,16 +36,21 @@ def locate(name: Annotated[str, Argument(help=", ".join(models.MODELS))]) -> Non
 
 @app.command()
 def fetch(
-    names: Annotated[list[str], Argument(metavar="NAME...", help=f"{', '.join(models.MODELS)}; or all.")],
+    names: Annotated[
+        list[str], Argument(metavar="NAME...", help=f"{', '.join(models.MODELS)}; or: {', '.join(models.GROUPS)}.")
+    ],
     yes: Annotated[bool, Option("--yes", help="Accept the terms without being asked.")] = False,
+    again: Annotated[bool, Option("--again", help="Also those that are found, to finish a download.")] = False,
 ) -> None:
     """Download models from Hugging Face into its cache, after showing their sizes and terms."""
     with working():
-        wanted = models.MODELS if "all" in names else {name: look_up("model", name, models.MODELS) for name in names}
-        missing = [name for name in wanted if not models.find(name)]
+        names = [member for name in names for member in models.GROUPS.get(name, [name])]
+        wanted = {name: look_up("model", name, models.MODELS) for name in names}
+        missing = [name for name in wanted if again or not models.find(name)]
         for name in missing:
             say(f"{name}, from {wanted[name].repository}. {wanted[name].terms}.")
-            say(f"  {models.size_on_hub(name) / 1e9:.2f} GB")
+            size = models.size_on_hub(name)  # a mirror may not say
+            say(f"  {size / 1e9:.2f} GB" if size else f"  about {wanted[name].size}")
         if missing and not yes:
             typer.confirm("Fetch on these terms?", abort=True, err=True)
         for name in wanted:

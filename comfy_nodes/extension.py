@@ -2,8 +2,10 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from .inputs import DemoRoom, DepthFromImage, LoadDepth
+from .graph import SceneGraphNode
+from .inputs import DemoRoom, DepthFromImage, DepthFromMoge, EstimateDepth, LoadDepth
 from .outputs import RenderVideo, SaveVideo, SplatExport
+from .panorama import DecodePanorama, PlacePhoto, WrapModel
 from .scene import BuildSurface, FitSplats, MotionInpaint, PlanPath
 from .video_inputs import EncodePrompts, LoadOmniRoam, WalkConditioning
 from .video_samplers import PreviewSampler, RealtimePreviewer, RefineSampler, RefineSegmenter
@@ -11,7 +13,16 @@ from .video_samplers import PreviewSampler, RealtimePreviewer, RefineSampler, Re
 
 class PanoRoam(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        inputs = [DemoRoom, LoadDepth, DepthFromImage]
-        scene = [BuildSurface, PlanPath, MotionInpaint, FitSplats, RenderVideo, SplatExport]
+        inputs = [
+            DemoRoom,
+            WrapModel,
+            PlacePhoto,
+            DecodePanorama,
+            LoadDepth,
+            DepthFromImage,
+            DepthFromMoge,
+            EstimateDepth,
+        ]
+        scene = [BuildSurface, SceneGraphNode, PlanPath, MotionInpaint, FitSplats, RenderVideo, SplatExport]
         video = [PreviewSampler, RealtimePreviewer, RefineSegmenter, RefineSampler, SaveVideo]
         return [*inputs, *scene, LoadOmniRoam, EncodePrompts, WalkConditioning, *video]

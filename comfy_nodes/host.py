@@ -1,6 +1,7 @@
 """Between ComfyUI and `core`: types, progress, the device and the folders."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,11 +25,15 @@ if TYPE_CHECKING:
 WORKING_MEMORY = 3 * 2**30  # bytes of GPU memory that ComfyUI is asked to clear before splat work
 
 
+def check_cancelled(*progress: object) -> None:
+    model_management.throw_exception_if_processing_interrupted()
+
+
 def progress_bar(bar: ProgressBar | None = None) -> Progress:
     bar = bar or ProgressBar(1)
 
     def progress(stage: str, done: int, total: int) -> None:
-        model_management.throw_exception_if_processing_interrupted()  # the bar itself looks only when it redraws
+        check_cancelled()  # the bar itself looks only when it redraws
         bar.update_absolute(done, max(total, 1))
 
     return progress
@@ -45,12 +50,12 @@ def showing_notes(node_id: str) -> AbstractContextManager[None]:
     return hearing_notes(show)
 
 
-def claim_device() -> torch.device:
+def claim_device(memory: int = WORKING_MEMORY) -> torch.device:
     """ComfyUI's GPU, with room made on it; on any other device the CPU's compositor is the quick one."""
     device = model_management.get_torch_device()
     if device.type != "cuda":
         return torch.device("cpu")
-    model_management.free_memory(WORKING_MEMORY, device)
+    model_management.free_memory(memory, device)
     return device
 
 
@@ -61,6 +66,10 @@ def single_image(images: torch.Tensor, subject: str) -> "np.ndarray":
     return images[0, ..., :3].expand(-1, -1, 3).float().cpu().numpy()
 
 
+def as_image(pixels: "np.ndarray") -> torch.Tensor:
+    return torch.from_numpy(pixels)[None] / 255
+
+
 def as_panorama(images: torch.Tensor, subject: str = "panorama") -> "Panorama":
     from ..core.panorama.panorama import Panorama, to_bytes
 
@@ -69,7 +78,9 @@ def as_panorama(images: torch.Tensor, subject: str = "panorama") -> "Panorama":
 
 def to_comfy(splats: Splats) -> Types.SPLAT:
     means, scales, quats, opacities, sh = (field[None].contiguous() for field in splats.to_file_frame())
-    return Types.SPLAT(means, scales, quats, opacities[..., None], sh)
+    splat = Types.SPLAT(means, scales, quats, opacities[..., None], sh)
+    splat.panoroam_invented = splats.invented  # stock nodes make new objects, so this never outlives a change
+    return splat
 
 
 def from_comfy(splat: Types.SPLAT) -> Splats:
@@ -77,7 +88,8 @@ def from_comfy(splat: Types.SPLAT) -> Splats:
         raise InputError("splat", f"is a batch of {len(splat.positions)} scenes", "Pass them one at a time")
     count = None if splat.counts is None else int(splat.counts[0])
     fields = splat.positions, splat.scales, splat.rotations, splat.opacities[..., 0], splat.sh
-    return Splats.from_file_frame(*(field[0, :count].float().cpu() for field in fields))
+    splats = Splats.from_file_frame(*(field[0, :count].float().cpu() for field in fields))
+    return replace(splats, invented=getattr(splat, "panoroam_invented", None))
 
 
 def input_files(*suffixes: str) -> list[str]:

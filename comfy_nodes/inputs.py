@@ -7,6 +7,7 @@ from comfy_api.latest import io, ui
 
 from ..core.base.settings import GROUND, DepthKind, DepthSettings, RoomSettings
 from . import host
+from .shelf import make_shelf, model_input
 from .sockets import CATEGORY, DepthSocket, number
 
 
@@ -34,7 +35,7 @@ class DemoRoom(io.ComfyNode):
         from ..core.jobs.demo import room_panorama
 
         panorama, depth = room_panorama(RoomSettings(seed, width), host.progress_bar())
-        return io.NodeOutput(torch.from_numpy(panorama.image)[None] / 255, depth)
+        return io.NodeOutput(host.as_image(panorama.image), depth)
 
 
 class LoadDepth(io.ComfyNode):
@@ -84,4 +85,54 @@ class DepthFromImage(io.ComfyNode):
 
         values = host.single_image(image, "depth image")
         depth = depth_from_values(values, DepthSettings("inverse", camera_height), "depth image")
+        return io.NodeOutput(depth, ui=ui.PreviewText("\n".join(depth.notes)))
+
+
+class EstimateDepth(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="PanoRoamEstimateDepth",
+            display_name="Estimate Panorama Depth",
+            category=CATEGORY,
+            description="Runs a depth model on twenty flat views, and joins them into one map in metres.",
+            inputs=[
+                io.Image.Input("panorama", tooltip="One 2:1 equirectangular picture."),
+                model_input("model", "Depth Anything or DPT"),
+                _camera_height(),
+            ],
+            outputs=[DepthSocket.Output(display_name="depth")],
+        )
+
+    @classmethod
+    def execute(cls, panorama: torch.Tensor, model: str, camera_height: float) -> io.NodeOutput:
+        from ..core.depth.estimate import predict_depth
+
+        image, shelf = host.as_panorama(panorama).image, make_shelf(depth=model)
+        depth = predict_depth(image, shelf.depth(), DepthSettings(camera_height=camera_height), shelf.progress)
+        return io.NodeOutput(depth, ui=ui.PreviewText("\n".join(depth.notes)))
+
+
+class DepthFromMoge(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="PanoRoamDepthFromMoge",
+            display_name="Panorama Depth from MoGe",
+            category=CATEGORY,
+            description="Turns the result of MoGe's panorama node into metres, from the floor.",
+            inputs=[io.Custom("MOGE_GEOMETRY").Input("moge_geometry", tooltip="Of one panorama."), _camera_height()],
+            outputs=[DepthSocket.Output(display_name="depth")],
+        )
+
+    @classmethod
+    def execute(cls, moge_geometry: dict[str, Any], camera_height: float) -> io.NodeOutput:
+        from ..core.depth.relative import from_unscaled
+        from ..core.panorama.panorama import require_equirectangular
+
+        distance = moge_geometry["depth"].where(moge_geometry["mask"], 0).nan_to_num(0, 0, 0)
+        require_equirectangular("MoGe geometry", *distance.shape[1:])
+        depth = from_unscaled(
+            host.single_image(distance[..., None], "MoGe geometry")[..., 0].copy(), camera_height, "MoGe"
+        )
         return io.NodeOutput(depth, ui=ui.PreviewText("\n".join(depth.notes)))

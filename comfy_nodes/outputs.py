@@ -40,20 +40,29 @@ class RenderVideo(io.ComfyNode):
                 number(VideoSettings, "frames", "A path timed by frames brings its own number."),
                 number(VideoSettings, "fps", "Frames a second."),
                 _prefix("panoroam/walk"),
+                io.Boolean.Input("tint_invented", default=False, optional=True, tooltip="Magenta where it is a guess."),
             ],
             outputs=[io.Video.Output(display_name="video")],
         )
 
     @classmethod
     def execute(
-        cls, splat: Types.SPLAT, trajectory: "Trajectory", width: int, frames: int, fps: int, filename_prefix: str
+        cls,
+        splat: Types.SPLAT,
+        trajectory: "Trajectory",
+        width: int,
+        frames: int,
+        fps: int,
+        filename_prefix: str,
+        tint_invented: bool = False,
     ) -> io.NodeOutput:
         from ..core.jobs.render import render_walk
 
         file, subfolder = host.output_file(filename_prefix, ".mp4")
         with atomic(file) as (draft,):
             settings = VideoSettings(width, trajectory.frames or frames, fps)
-            render_walk(host.from_comfy(splat), trajectory, draft, settings, host.claim_device(), host.progress_bar())
+            splats = host.from_comfy(splat).tinted("splat") if tint_invented else host.from_comfy(splat)
+            render_walk(splats, trajectory, draft, settings, host.claim_device(), host.progress_bar())
         return io.NodeOutput(InputImpl.VideoFromFile(str(file)), ui=_player(file, subfolder))
 
 

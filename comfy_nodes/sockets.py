@@ -10,6 +10,8 @@ CATEGORY, VIDEO_CATEGORY = "PanoRoam", "PanoRoam/video"
 DepthSocket = io.Custom("PANOROAM_DEPTH")
 SurfaceSocket = io.Custom("PANOROAM_SURFACE")
 TrajectorySocket = io.Custom("PANOROAM_TRAJECTORY")
+GraphSocket = io.Custom("PANOROAM_GRAPH")
+PhotoSocket = io.Custom("PANOROAM_PHOTO")
 SegmentsSocket = io.Custom("PANOROAM_SEGMENTS")
 FROM_PRESET = -1
 
@@ -35,5 +37,5 @@ def overrides(**values: Any) -> dict[str, Any]:
 
 
 def preset_input() -> io.Input:
-    tooltip = "draft is quick. paper uses RoamScene3D's settings and is far slower."
+    tooltip = "draft is quick, and standard more thorough. paper uses RoamScene3D's settings and is far slower."
     return io.Combo.Input("preset", options=list(get_args(Preset)), default=DEFAULT_PRESET, tooltip=tooltip)

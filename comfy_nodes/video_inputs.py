@@ -146,7 +146,7 @@ class WalkConditioning(io.ComfyNode):
         if len(clips) > 1:
             raise InputError("trajectory", f"needs {len(clips)} clips", "Shorten it, or use Preview Sampler")
         width, codec = choose_width(spec, width or None), as_codec(vae, model.load_device)
-        codec.tick = model_management.throw_exception_if_processing_interrupted
+        codec.tick = host.check_cancelled
         model_management.free_memory(codec_memory(codec, width), codec.device)
         source = encode_lead_in(lead_in(starting_point(panorama, video), spec, width), codec, spec)
         walk = {WALK: (source, clips[0].conditions())}

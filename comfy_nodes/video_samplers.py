@@ -9,8 +9,8 @@ from ..core.base.settings import (
     DEFAULT_ROAM_PRESET,
     REALTIME_PRESETS,
     SAMPLER_PRESETS,
+    Preset,
     RealtimeSettings,
-    RoamPreset,
     SamplerSettings,
     Stage,
     WalkSettings,
@@ -41,7 +41,7 @@ def _seed_and_preset() -> list[io.Input]:
     return [
         # Fixed, because a seed that changed by itself would throw away the finished segments.
         number(WalkSettings, "seed", "Chooses the noise.", control_after_generate=io.ControlAfterGenerate.fixed),
-        io.Combo.Input("preset", list(get_args(RoamPreset)), default=DEFAULT_ROAM_PRESET, tooltip=presets),
+        io.Combo.Input("preset", list(get_args(Preset)), default=DEFAULT_ROAM_PRESET, tooltip=presets),
     ]
 
 
@@ -159,6 +159,7 @@ class RefineSegmenter(io.ComfyNode):
                 io.String.Input("redo", default="", tooltip=redo),
                 number(WalkSettings, "speed", "Of the video. 0 reads it from ours.", default=0, min=0, advanced=True),
                 number(WalkSettings, "final_speed", "After refine. 1 is 0.6 m a second.", advanced=True),
+                io.Boolean.Input("even", default=True, advanced=True, tooltip="Off, as released, the last can rush."),
             ],
             outputs=[SegmentsSocket.Output(display_name="segments")],
             hidden=[io.Hidden.unique_id],
@@ -166,7 +167,7 @@ class RefineSegmenter(io.ComfyNode):
 
     @classmethod
     def execute(
-        cls, model: Any, video: Any, segments: int, redo: str, speed: float, final_speed: float
+        cls, model: Any, video: Any, segments: int, redo: str, speed: float, final_speed: float, even: bool
     ) -> io.NodeOutput:
         from ..core.jobs.refine import Segments
         from ..core.omniroam.refine import parse_seeds
@@ -175,7 +176,7 @@ class RefineSegmenter(io.ComfyNode):
 
         source, frames = as_file(video), spec_of(model, "refine").frames
         with host.showing_notes(cls.hidden.unique_id):
-            choices = final_speed, segments or None, parse_seeds(redo)
+            choices = final_speed, segments or None, parse_seeds(redo), even
             plan = Segments.plan("video", source.count, speed or source.speed, frames, *choices)
             logger.info(f"{len(plan)} segment(s), which make {len(plan.source_frames())} frames.")
         return io.NodeOutput((source, plan))

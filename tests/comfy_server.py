@@ -49,7 +49,7 @@ class Server:
 
 @contextmanager
 def serve(host, repository, base):
-    (base / "custom_nodes").mkdir(parents=True)
+    (base / "custom_nodes").mkdir(parents=True, exist_ok=True)
     (base / "input").mkdir()
     (base / "custom_nodes/PanoRoam").symlink_to(repository, target_is_directory=True)
     with socket.create_server(("127.0.0.1", 0)) as probe:

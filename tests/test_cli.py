@@ -38,8 +38,14 @@ def video(built):
     return out
 
 
-def test_scene_writes_its_four_files(built):
-    assert {file.name for file in built.iterdir()} == {"scene.ply", "path.json", "preview.jpg", "report.json"}
+def test_scene_writes_its_files(built):
+    assert {file.name for file in built.iterdir()} == {
+        "scene.ply",
+        "path.json",
+        "graph.json",
+        "preview.jpg",
+        "report.json",
+    }
     truth.assert_file_shows_the_room(built / "scene.ply")
     report = json.loads((built / "report.json").read_text())
     assert report["settings"]["fit"]["steps"] == 12
@@ -82,6 +88,18 @@ def test_the_paper_preset_runs_on_ground_depth(box_files, tmp_path):
     report = panoroam.scene(box_files[0], depth="ground", preset="paper", steps=3, out=tmp_path)
     assert report["settings"]["explore"]["stops"] == 24
     assert report["splats"] >= 128 * 256
+
+
+def test_with_no_depth_and_no_way_to_fetch_the_model_the_choices_are_named(box_files, tmp_path, monkeypatch):
+    def offline(*arguments, **options):
+        raise ConnectionError("no route")
+
+    monkeypatch.delenv("PANOROAM_MODELS", raising=False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
+    with pytest.raises(panoroam.InputError, match=r"no route.*models fetch depth.*--depth ground"):
+        panoroam.scene(box_files[0], out=tmp_path / "scene")
+    assert not (tmp_path / "scene").exists()
 
 
 def test_python_takes_back_the_trajectory_that_plan_returns(box_files, tmp_path):
@@ -144,7 +162,6 @@ def bad(box_files, tmp_path, monkeypatch):
         ("cut.webp --depth ground", "cut.webp", "cut short"),
         ("empty.png --depth ground", "empty.png", "cannot be read"),
         ("wide.png --depth ground", "wide.png", "not 2:1"),
-        ("good.png", "good.png", "--depth"),
         ("good.png --depth blank.npy", "blank.npy", "no valid depth"),
         ("good.png --depth cut.npy", "cut.npy", "cut short"),
         ("good.png --depth ground --path absent.json", "absent.json", "no such file"),

@@ -61,8 +61,8 @@ def succeed(server, prompt):
 
 def test_the_nodes_are_listed_and_described(server):
     ours = {name: node for name, node in server.request("/object_info").items() if name.startswith("PanoRoam")}
-    assert len(ours) == 17
-    assert {"Motion Inpaint", "Splat Export", "Preview Sampler", "Refine Segmenter"} <= {
+    assert len(ours) == 23
+    assert {"Motion Inpaint", "Splat Export", "Preview Sampler", "Refine Segmenter", "Scene Graph"} <= {
         node["display_name"] for node in ours.values()
     }
     assert ours["PanoRoamMotionInpaint"]["input"]["required"]["fill"][1]["options"][0]["key"] == "classical"
@@ -92,7 +92,9 @@ def test_the_template_is_the_graph_that_is_tested(server, name):
         widgets = sorted(
             (name for name in inputs if name not in linked), key=lambda name: order.index(name.split(".")[0])
         )
-        saved = [value for value in node.get("widgets_values", []) if value not in ("fixed", "image")]  # not inputs
+        saved = [
+            value for value in node.get("widgets_values", []) if value not in ("fixed", "randomize", "image")
+        ]  # not inputs
         assert saved == [inputs[name] for name in widgets]
 
 

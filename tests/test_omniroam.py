@@ -63,6 +63,9 @@ def test_what_the_released_files_might_also_hold(tmp_path):
     assert (both.stage, both.global_context, both.width) == ("refine", True, 1440)
     bare = reread(weights_of("preview"), tmp_path / "refine.ckpt").spec
     assert (bare.stage, bare.global_context) == ("refine", False)
+    unsteered = {key: value for key, value in weights_of("preview").items() if "speed" not in key}
+    assert reread(unsteered, tmp_path / "c.ckpt").spec.stage == "refine"
+    assert reread(weights_of("preview"), tmp_path / "before_refine.ckpt").spec.stage == "preview"
     wrapped = {f"_fsdp_wrapped_module.model.{key}": value for key, value in weights_of("realtime").items()}
     for index, contents in enumerate([wrapped, {"model": wrapped}, {"generator_ema": wrapped, "step": 5}]):
         assert reread(contents, tmp_path / f"{index}.pt").spec.stage == "realtime"
@@ -96,6 +99,9 @@ def test_wrong_checkpoints_are_named(tmp_path):
         (tmp_path / name).write_bytes((tmp_path / "0.ckpt").read_bytes()[:9000])
         with pytest.raises(InputError, match="cut short"):
             read_checkpoint(tmp_path / name)
+    (tmp_path / "lfs.ckpt").write_text("version https://git-lfs.github.com/spec/v1\nsize 5\n")
+    with pytest.raises(InputError, match="LFS pointer"):
+        read_checkpoint(tmp_path / "lfs.ckpt")
     for stated in {"frames": 10**9}, {"num_heads": 0}, {"width": "wide"}, {"stage": "other"}, {"version": 2}:
         save_file(whole, tmp_path / "odd.safetensors", {"panoroam": json.dumps({"version": 1} | stated)})
         with pytest.raises(InputError, match=r"cannot be run|version 2"):
@@ -285,6 +291,8 @@ def test_clips_walk_the_whole_path_at_the_speed_they_state(metres, heading, spee
     [
         (shape("s_curve", 1.7), "preview", None),
         (shape("forward", 1.6), "realtime", None),
+        (shape("forward", 2), "realtime", "about 1.6 m and not 2.0 m"),
+        (Trajectory(np.array([[0.0, 0, 0]] * 50 + [[1, 0, 0], [3.6, 0, 0]]), timing="frames"), "preview", None),
         (shape("loop", 12.8), "preview", None),
         (shape("forward", 40), "preview", None),
         (shape("forward", 1.5), "preview", "1.6 m or more"),
@@ -309,6 +317,7 @@ def test_segment_counts_and_seeds():
         4,
         1,
     ]
+    assert [len(window) - 1 for window in refine.windows(7, 81, even=True)] == [11, 12, 11, 12, 11, 12, 11]
     assert refine.parse_seeds(" 3 = 17,5=2\n") == {3: 17, 5: 2}
 
 

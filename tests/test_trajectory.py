@@ -43,6 +43,9 @@ def test_shapes_start_at_the_camera_and_go_their_way(name):
     assert np.linalg.norm(np.diff(walk, axis=0), axis=1).sum() == pytest.approx(3, rel=0.01)
     if name in ends:
         np.testing.assert_allclose(walk[-1], ends[name], atol=0.02)
+    elif name == "zigzag_forward":
+        assert walk[-1, 0] > 0.5
+        assert np.count_nonzero(np.diff(walk[:, 2] > walk[:, 2].mean())) == 8  # four times across and back
     else:
         assert walk[100, 2] > 0.3 > -0.3 > walk[300, 2]
 

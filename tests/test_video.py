@@ -11,13 +11,20 @@ import time
 import av
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from typer.testing import CliRunner
 
 import panoroam
 from panoroam.cli.commands import app
 from panoroam.core.base.models import MODELS
-from panoroam.core.omniroam.network import Network
+from panoroam.core.base.settings import SamplerSettings
+from panoroam.core.omniroam import pixels
+from panoroam.core.omniroam.checkpoint import read_checkpoint
+from panoroam.core.omniroam.codec import Codec
+from panoroam.core.omniroam.model import load_model
+from panoroam.core.omniroam.network import Conditions, Network
+from panoroam.core.omniroam.preview import sample
 from panoroam.core.trajectory.trajectory import read_trajectory
 
 import golden
@@ -84,7 +91,7 @@ def test_preview_then_refine_then_one_segment_again(pano, tmp_path, calls, caplo
     (source,), (preview,) = pieces(tmp_path, "source"), pieces(tmp_path, "preview")
     assert np.array_equal(decode(source), decode(preview))
     fast, slow = (read_trajectory(tmp_path / f"{stage}.path.json").points for stage in ("preview", "refine"))
-    assert np.allclose(slow[::80], fast[[0, 27, 54, 80]], atol=1e-5)
+    assert np.allclose(slow[::80], fast[[0, 27, 53, 80]], atol=1e-5)
 
     calls.clear()
     before = decode(tmp_path / "refine.mp4").astype(int)
@@ -94,6 +101,29 @@ def test_preview_then_refine_then_one_segment_again(pano, tmp_path, calls, caplo
     change = np.abs(decode(tmp_path / "refine.mp4") - before).mean((1, 2, 3))
     assert len(calls) == 2
     assert change[81:160].min() > 2 * np.delete(change, np.s_[70:171]).max()
+
+
+@pytest.mark.parametrize(("enlarge", "wrap"), [("bilinear", True), ("bicubic", False)])
+def test_a_chosen_preview_is_refined_as_the_contract_says(pano, tmp_path, enlarge, wrap):
+    """Rebuilt by hand from the parts that the golden tests prove."""
+    panoroam.video(pano, out=tmp_path, path="left", speed=2, **QUICK)
+    options = {"stage": "refine", "preset": "paper", "steps": 2, "refine_width": 96, "enlarge": enlarge, "wrap": wrap}
+    panoroam.video(tmp_path / "preview.mp4", out=tmp_path, seed=3, device="cpu", **options)
+    assert np.allclose(read_trajectory(tmp_path / "refine.path.json").points[-1], [0, 0, -3.2])
+
+    cpu, g, (lossless,) = torch.device("cpu"), golden.tensors("preview"), pieces(tmp_path, "preview")
+    codec = Codec(golden.tensors("weights_vae"), "", cpu, torch.float32)
+    model = load_model(read_checkpoint(golden.folder() / "weights_refine.safetensors"), cpu, torch.float32)
+    clip = torch.cat([pixels.fit(pixels.from_bytes(frame), 48, 96) for frame in decode(lossless)])
+    clip = pixels.degrade(clip, 32, 64) if enlarge == "bicubic" else clip
+    source = codec.encode([clip]) * golden.tensors("tables")["mask21.2"][1][:, None, None]
+    scene = codec.encode([pixels.soften(clip, 32, 64)]).mean((3, 4)).mT  # one tile holds all of it
+    noise, contexts = torch.randn(source.shape, generator=torch.manual_seed(3)), [g["context_pos"], g["context_neg"]]
+    with model.running(0) as network:
+        settings = SamplerSettings(2, "euler", shift=5)
+        *_, last = sample(model, network, noise, source, contexts, Conditions(scene=scene), settings)
+    expected = pixels.to_bytes(torch.cat(list(codec.decode([last.latents], wrap))))
+    assert np.abs(decode(pieces(tmp_path, "refine")[1]) - expected.astype(int)).max() <= 1
 
 
 def test_a_long_path_is_a_chain_and_several_seeds_differ(pano, tmp_path, calls):
@@ -134,6 +164,14 @@ def test_a_real_video_is_continued_or_refined(shared, tmp_path, calls):
         panoroam.video(tunnel, out=tmp_path, stage="refine")
     report = panoroam.video(tmp_path / "preview.mp4", out=tmp_path, stage="refine", refine_width=64, steps=1)
     assert report["videos"][0]["frames"] == 161  # its own speed, 2
+    shutil.copy(tmp_path / "preview.mp4", tmp_path / "copy.mp4")
+    shutil.rmtree(tmp_path / "work")
+    panoroam.video(
+        tmp_path / "copy.mp4", out=tmp_path, stage="refine", refine_width=64, steps=1, segments=1, force=True
+    )
+    assert not (tmp_path / "refine.path.json").exists()
+    with pytest.raises(panoroam.InputError, match="would be replaced"):
+        panoroam.video(tmp_path / "preview.mp4", out=tmp_path, path="left", force=True)
 
 
 @pytest.mark.parametrize(
@@ -207,6 +245,7 @@ def test_presets_are_compared(pano, tmp_path):
         "paper.mp4",
         "presets.json",
         "standard.mp4",
+        "work",
     ]
 
 
@@ -223,6 +262,8 @@ def test_presets_are_compared(pano, tmp_path):
         ({"speed": "nan"}, "out of range"),
         ({"path": "sideways"}, "zigzag_forward"),
         ({"segments": 2}, "--stage refine"),
+        ({"history": 2}, "not an option of preview"),
+        ({"stage": "realtime", "speed": 6}, "only one"),
         ({"stage": "refine", "redo": "9=1"}, "from 1 to 2"),
         ({"stage": "refine", "redo": "three"}, "SEGMENT=SEED"),
         ({"stage": "refine", "seeds": 2}, "refine takes one"),
@@ -241,9 +282,10 @@ def test_bad_input_is_named_before_any_work(pano, tmp_path, installed, monkeypat
 
 
 def test_models_are_listed_located_and_fetched_only_on_their_terms(installed, tmp_path, monkeypatch):
-    def download(repository, file):
-        fetched.append((repository, file))
-        return shutil.copy(installed / file, tmp_path)
+    def download(repository, allow_patterns):
+        fetched.append((repository, *allow_patterns))
+        shutil.copy(installed / allow_patterns[0], tmp_path)
+        return tmp_path
 
     def run(*arguments, answer=None):
         return CliRunner().invoke(app, ["models", *arguments], input=answer)
@@ -252,7 +294,7 @@ def test_models_are_listed_located_and_fetched_only_on_their_terms(installed, tm
     fetched = []
     monkeypatch.setenv("PANOROAM_MODELS", str(tmp_path))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     monkeypatch.setattr("panoroam.core.base.models.size_on_hub", lambda name: 2_980_000_000)
     assert run().stdout.count("not on this machine") == len(MODELS)
     refused = run("fetch", "preview", answer="n\n")

@@ -41,6 +41,17 @@ def test_the_end_of_a_long_video_is_read_in_its_colours(tmp_path, name, encoder)
         assert np.array_equal(list(video.frames(start)), whole[start:])
 
 
+def test_a_copy_cut_between_key_frames_counts_what_shows(tmp_path):
+    write_video(counting(300), tmp_path / "whole.mp4", 30)
+    with av.open(str(tmp_path / "whole.mp4")) as whole, av.open(str(tmp_path / "cut.mkv"), "w") as cut:
+        stream = cut.add_stream_from_template(whole.streams.video[0])
+        for packet in [packet for packet in whole.demux() if packet.size][20:]:
+            packet.stream = stream
+            cut.mux(packet)
+    video = read_video(tmp_path / "cut.mkv")
+    assert 0 < video.count == len(list(video.frames())) < 280
+
+
 def test_equal_frames_give_equal_files(tmp_path):
     picture = np.random.default_rng(0).integers(0, 256, (12, 24, 3), np.uint8).repeat(4, 0).repeat(4, 1)
     for index in range(5):

@@ -6,16 +6,16 @@ from functools import cache
 
 import torch
 
-from .errors import InputError
+from .errors import InputError, first_line
 
 
 def choose_device(name: str = "auto") -> torch.device:
     """`auto` is CUDA or ROCm if present, else the CPU, whose compositor is tuned while Apple's MPS has none."""
-    if name == "auto" and torch.cuda.is_available():  # under accelerate or torchrun, each process has its own card
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
-    if name == "auto":
-        return torch.device("cpu")
-    try:
+    if name in ("auto", "cuda") and torch.cuda.is_available():  # under accelerate, each process has its own card
+        name = f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
+    elif name == "auto":
+        name = "cpu"
+    try:  # this also starts CUDA, which its memory counters need
         return torch.zeros(1, device=name).cpu().to(name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError("device", f"torch cannot use {name!r} here", "Use auto, cpu, cuda or cuda:N") from error
@@ -45,5 +45,5 @@ def compiler_fault(device: torch.device) -> str | None:
     try:
         torch.compile(lambda x: x.sin() + 1)(torch.zeros(8, device=device)).cpu()
     except Exception as error:  # Triton or a C compiler can be missing or broken in many ways
-        return str(error).strip().partition("\n")[0]
+        return first_line(error)
     return None

@@ -17,6 +17,10 @@ class InputError(ValueError):
         return "{}: {}. {}.".format(*self.args)
 
 
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 def require_range(name: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise InputError(name, f"{value} is out of range", f"Give a value from {low} to {high}")

@@ -24,9 +24,9 @@ def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]
         raise InputError(path, f"cannot be read as {kind} ({error})", cure) from error
 
 
-def require_suffix(path: Path, suffix: str) -> None:
-    if path.suffix.lower() != suffix:
-        raise InputError(path, f"only {suffix} can be written", f"End the name with {suffix}")
+def require_suffix(path: Path, *suffixes: str) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise InputError(path, f"only {', '.join(suffixes)} can be written", f"End the name with {suffixes[0]}")
 
 
 def check_writable(*paths: Path, force: bool) -> None:

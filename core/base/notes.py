@@ -8,16 +8,16 @@ logger = logging.getLogger("panoroam")
 
 
 @contextmanager
-def hearing_notes(hear: Callable[[int, str], None]) -> Iterator[None]:
+def hearing_notes(hear: Callable[[int, str], None], least: int = logging.INFO) -> Iterator[None]:
     """Pass on each note's level and text."""
 
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             hear(record.levelno, record.getMessage())
 
-    handler, level = Handler(), logger.level
+    handler, level = Handler(least), logger.level
     logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
+    logger.setLevel(min(least, logger.getEffectiveLevel()))
     try:
         yield
     finally:

@@ -5,13 +5,14 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from .errors import InputError, require_range
 
-Preset = Literal["draft", "paper"]
+Preset = Literal["draft", "standard", "paper"]
 DepthKind = Literal["auto", "metres", "millimetres", "inverse"]
-Fill = Literal["classical"]
+Fill = Literal["classical", "motion"]
+Objects = Literal["geometry", "local", "server"]
+Planner = Literal["coverage", "s_curve", "ring"]
 Shape = Literal["forward", "backward", "left", "right", "s_curve", "loop", "zigzag_forward"]
 Stage = Literal["realtime", "preview", "refine"]
 FirstStage = Literal["realtime", "preview"]
-RoamPreset = Literal["draft", "standard", "paper"]
 Solver = Literal["euler", "adams-bashforth"]
 Enlarge = Literal["bilinear", "bicubic"]
 Settings = TypeVar("Settings", bound="Limited")
@@ -20,6 +21,10 @@ DEFAULT_PRESET: Preset = "draft"
 SURFACE_WIDTH = 2048  # larger panoramas are reduced to this
 GROUND = "ground"  # stands for a depth file
 DEMO_FOLDER = "panoroam-demo"
+OUTPAINT_PROMPT = (  # what the outpainting LoRA was trained with
+    "Fill the green spaces according to the image. Outpaint as a seamless 360 equirectangular panorama (2:1). "
+    "Keep the horizon level. Match left and right edges."
+)
 
 
 def look_up(subject: str, name: str, choices: dict[str, Any]) -> Any:
@@ -59,9 +64,32 @@ class DepthSettings(Limited):
 
 
 @dataclass(frozen=True)
+class PanoSettings(Limited):
+    # With its margin, just under the megapixel at which FLUX.2's pipeline shrinks the picture that it starts from.
+    width: int = limited(1344, 128, 4096)
+    steps: int = limited(20, 1, 200)
+    guidance: float = limited(5.0, 1.0, 20.0)
+    seed: int = limited(0, 0, 2**32 - 1)
+
+
+@dataclass(frozen=True)
+class PhotoSettings(Limited):
+    fov: float = limited(70.0, 10.0, 150.0)  # degrees from left to right
+    pitch: float = limited(0.0, -90.0, 90.0)  # degrees above the horizon
+
+
+@dataclass(frozen=True)
+class GraphSettings(Limited):
+    objects: Objects = "geometry"
+    salient: int = limited(4, 1, 24)  # the paper's k
+
+
+@dataclass(frozen=True)
 class RingSettings(Limited):
     reach: float = limited(0.4, 0.05, 0.9)  # the paper's gamma: the share of the free distance that is walked
     clearance: float = limited(0.3, 0.05, 2.0)  # metres
+    planner: Planner = "coverage"
+    lookouts: int = limited(8, 1, 64)  # that the coverage planner chooses
 
 
 @dataclass(frozen=True)
@@ -71,6 +99,17 @@ class ExploreSettings(Limited):
     width: int = 1024  # of the panorama cast at each stop
     lift: float = 0.25  # metres above and below each stop
     min_new: float = 2e-4  # a view with a smaller share of holes is skipped
+
+
+@dataclass(frozen=True)
+class PaintSettings(Limited):
+    """Of the learned fill."""
+
+    steps: int = limited(12, 1, 200)
+    guidance: float = limited(7.5, 1.0, 20.0)
+    seed: int = limited(0, 0, 2**32 - 1)
+    fast_solver: bool = True  # DPM-Solver++ in place of the model's own
+    min_share: float = 0.01  # of a face; smaller holes keep the classical fill
 
 
 @dataclass(frozen=True)
@@ -108,15 +147,28 @@ class RoomSettings(Limited):
 @dataclass(frozen=True)
 class SceneSettings:
     depth: DepthSettings = DepthSettings()
+    graph: GraphSettings = GraphSettings()
     ring: RingSettings = RingSettings()
     explore: ExploreSettings = ExploreSettings()
+    paint: PaintSettings = PaintSettings()
     fit: FitSettings = FitSettings()
+    upscale: bool = False
 
 
 PRESETS: dict[str, SceneSettings] = {
     "draft": SceneSettings(),
+    "standard": SceneSettings(
+        graph=GraphSettings("local"),
+        explore=ExploreSettings("motion"),
+        fit=FitSettings(steps=600, max_splats=2_000_000),
+        upscale=True,
+    ),
     "paper": SceneSettings(
+        graph=GraphSettings("local"),  # like upscaling, only with the motion fill
+        ring=RingSettings(planner="s_curve"),
         explore=ExploreSettings(stops=24, width=2048),
+        paint=PaintSettings(steps=30, fast_solver=False, min_share=0),
+        upscale=True,
         fit=FitSettings(
             steps=5000,
             max_splats=4_000_000,
@@ -134,7 +186,7 @@ PRESETS: dict[str, SceneSettings] = {
 }
 
 
-DEFAULT_ROAM_PRESET: RoamPreset = "standard"
+DEFAULT_ROAM_PRESET: Preset = "standard"
 DEFAULT_SPEED, MAX_SPEED = 2.0, 8.0  # 1 is 0.02 m a frame
 MAX_SEGMENTS = 16
 MAX_SEED = 2**63 - 1

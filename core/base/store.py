@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -82,5 +83,16 @@ def complete(pieces: Sequence[Piece]) -> None:
             if not piece.path.exists():
                 with suppress(Timeout), locked(piece.path, wait):
                     if not piece.path.exists():
-                        with atomic(piece.path) as (draft,):
-                            piece.write(draft)
+                        _make(piece)
+
+
+def _make(piece: Piece) -> None:
+    start = time.perf_counter()
+    with atomic(piece.path.with_suffix(".seconds"), piece.path) as (clock, draft):
+        piece.write(draft)
+        clock.write_text(f"{time.perf_counter() - start:.3f}")
+
+
+def seconds_taken(path: Path) -> float:
+    """To make a piece, in whichever run made it."""
+    return float(path.with_suffix(".seconds").read_text())

@@ -14,13 +14,13 @@ def prepare(depth: Depth, panorama: Panorama) -> np.ndarray:
     """[H, 2H] metres, 0 for sky, with sharp edges."""
     height, inverse = panorama.height, _mend_ground(invert(depth.distance))
     if not depth.predicted:
-        return invert(_resize_sharp(inverse, height))
+        return invert(resize_sharp(inverse, height))
     inverse = level(resize(inverse, min(len(inverse), height)))
     unsure = resize(dilate(ramps(inverse), 1).astype(np.float32), height) > 0.25
     return invert(snap(resize(inverse, height), unsure, panorama.image))
 
 
-def _resize_sharp(inverse: np.ndarray, height: int) -> np.ndarray:
+def resize_sharp(inverse: np.ndarray, height: int) -> np.ndarray:
     """Smooth within a surface, never across a cut."""
     if inverse.shape == (height, 2 * height):
         return inverse

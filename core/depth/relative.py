@@ -1,4 +1,4 @@
-"""Metres from inverse depth of unknown scale and shift.
+"""Metres from depth of unknown scale, and from inverse depth of unknown scale and shift.
 
 On a level floor, true inverse distance is (drop of the ray) / (camera height). So the floor's stored values lie on a
 line against the drop, and that line gives the scale and the shift; with the right shift, walls come out straight too.
@@ -13,6 +13,7 @@ from ..base.errors import InputError
 from ..base.notes import logger
 from ..sphere.images import wrap_pad
 from .depth import FARTHEST, Depth, downward, invert
+from .level import floor_depth
 
 BLACK = 1.5 / 255  # allows for JPEG noise
 NO_FLOOR = (
@@ -47,6 +48,20 @@ def from_inverse(values: np.ndarray, camera_height: float, subject: str | Path) 
     to_drop = np.where(to_drop > 0.01, to_drop, drop)
     inverse = to_drop / camera_height
     return Depth(invert(np.where(inverse > 1 / FARTHEST, inverse, 0)), predicted=True, notes=notes)
+
+
+def from_unscaled(distance: np.ndarray, camera_height: float, subject: str | Path) -> Depth:
+    """From distances in an unknown unit, with 0 for sky."""
+    drops = (downward(len(distance)) * distance)[downward(len(distance))[:, 0] > 0.35]
+    if not drops.any():
+        raise InputError(subject, "found nothing below the horizon", "Check that the panorama is upright")
+    floor = floor_depth(invert(distance))
+    notes: tuple[str, ...] = ()
+    if floor is None:
+        logger.warning(note := NO_FLOOR.format(camera_height))
+        floor, notes = float(np.median(drops[drops > 0])), (note,)
+    metres = distance * np.float32(camera_height / floor)
+    return Depth(np.where(metres < FARTHEST, metres, 0), predicted=True, notes=notes)
 
 
 def _floor_line(values: np.ndarray) -> tuple[float, float] | None:

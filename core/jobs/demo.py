@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from ..base.device import choose_device
 from ..base.files import atomic, check_writable
@@ -16,7 +15,8 @@ from ..panorama.panorama import Panorama
 from ..rooms.generate import generate_room
 from ..surface.surface import ORIGIN
 from .render import render_walk
-from .scene import SCENE_FILES, build_scene
+from .scene import SCENE_FILES, Inputs, build_scene
+from .shelf import Shelf
 
 
 def room_panorama(settings: RoomSettings, progress: Progress) -> tuple[Panorama, Depth]:
@@ -39,14 +39,14 @@ def demo(
     room, settings = RoomSettings().override(seed=seed, width=width), SceneSettings()
     settings = replace(settings, fit=settings.fit.override(steps=steps))
     video = VideoSettings(width=room.width // 8 * 4).override(frames=frames)
-    files = [Path(out, name) for name in (*SCENE_FILES, "walk.mp4", "panorama.png", "depth.npy")]
+    names = *SCENE_FILES, "panorama.png", "walk.mp4", "depth.npy"
+    files = [Path(out, name) for name in names]
     check_writable(*files, force=force)
     chosen = choose_device(device)
     panorama, depth = room_panorama(room, progress)
-    built = build_scene(panorama, depth, None, settings, chosen, progress)
-    with atomic(*files) as (*drafts, walk, picture, distances):
-        built.write(drafts)
+    built = build_scene(Inputs(panorama, depth), settings, Shelf(chosen, progress=progress))
+    with atomic(*files) as (*drafts, walk, distances):
+        built.write(dict(zip(names, drafts, strict=False)))
         render_walk(built.splats, built.trajectory, walk, video, chosen, progress)
-        Image.fromarray(panorama.image).save(picture)
         np.save(distances, depth.distance)
     return built.report

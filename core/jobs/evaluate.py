@@ -4,18 +4,18 @@ import json
 import math
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..base.files import atomic, check_writable
 from ..base.progress import Progress, silent
-from ..base.settings import RoamPreset
+from ..base.settings import Preset
+from ..base.store import seconds_taken
 from ..metrics.video import psnr
 from .rig import Take, Watch
 from .video import VideoJob
 from .video_options import VideoOptions
 
-PRESETS: tuple[RoamPreset, ...] = "paper", "standard", "draft"
+PRESETS: tuple[Preset, ...] = "paper", "standard", "draft"
 
 
 def compare_presets(
@@ -24,33 +24,37 @@ def compare_presets(
     """Write PRESET.mp4 and presets.json. Each preset gets the same noise and, in refine, the same clip."""
     asked, files = VideoOptions(**options), [Path(out, f"{preset}.mp4") for preset in PRESETS]
     check_writable(*files, table := Path(out, "presets.json"), force=force)
-    rows: dict[str, Any] = {}
-    takes: dict[str, Take] = {}
-    # In a fresh folder: a finished piece would take no time.
-    with atomic(*files, table) as drafts, TemporaryDirectory(dir=out) as work:
-        clip = None
-        for preset, draft in zip(PRESETS, drafts, strict=False):
+    takes: dict[Preset, Take] = {}
+    clip = None
+    for preset in PRESETS:
 
-            def named(stage: str, done: int, total: int, preset: str = preset) -> None:
-                progress(f"{stage}, {preset}", done, total)
+        def named(stage: str, done: int, total: int, preset: str = preset) -> None:
+            progress(f"{stage}, {preset}", done, total)
 
-            job = VideoJob(Path(source), replace(asked, preset=preset), Path(work, preset), Watch(named))
+        # A single step first, so that no preset pays for compiling or for choosing kernels.
+        whole = replace(asked, preset=preset)
+        for run in replace(whole, steps=1, segments=1 if asked.stage == "refine" else None), whole:
+            job = VideoJob(Path(source), run, Path(out, "work"), Watch(named))
             if job.segments:
-                clip = clip or (job.roam()[0] if job.clips else job.start)
-                takes[preset] = job.refine(clip, job.segments)
-            else:
-                takes[preset] = job.roam()[0]
-            seconds, decibels = (
-                job.stages.costs[asked.stage]["seconds"],
-                psnr(takes[preset].frames(), takes["paper"].frames()),
-            )
+                clip = clip or _clip_to_refine(Path(source), asked, Path(out, "work"), Watch(named))
+            takes[preset] = job.refine(clip, job.segments) if job.segments else job.roam()[0]
+    seconds = {preset: sum(map(seconds_taken, take.pieces)) for preset, take in takes.items()}
+    rows = {}
+    with atomic(*files, table) as drafts:
+        for (preset, take), draft in zip(takes.items(), drafts, strict=False):
+            decibels = psnr(take.frames(), takes["paper"].frames())
             rows[preset] = {
-                "seconds": seconds,
-                "speedup": round(rows.get("paper", {}).get("seconds", seconds) / seconds, 2),
+                "seconds": round(seconds[preset], 2),
+                "speedup": round(seconds["paper"] / seconds[preset], 2),
                 "psnr": round(decibels, 2) if math.isfinite(decibels) else None,
-                "seam": takes[preset].write(draft).summary(),
+                "seam": take.write(draft).summary(),
             }
         report = job.report()
         result = {"version": 1, "stage": asked.stage, "presets": rows, **{k: report[k] for k in ("models", "backend")}}
         drafts[-1].write_text(json.dumps(result, indent=2) + "\n", "utf-8")
     return result
+
+
+def _clip_to_refine(source: Path, asked: VideoOptions, work: Path, watch: Watch) -> Any:
+    job = VideoJob(source, asked, work, watch)
+    return job.roam()[0] if job.clips else job.footage

@@ -1,13 +1,18 @@
 """Grow the surface along a path (RoamScene3D III-D): cast, fill, fuse."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..base.progress import Progress, track
-from ..base.settings import ExploreSettings, look_up
+from ..base.settings import ExploreSettings, SceneSettings
+from ..depth.model import DepthModel
+from ..graph.graph import SceneGraph
 from ..inpaint import classical
+from ..inpaint.faces import FaceFill, vertical_extent
 from ..inpaint.inpainter import Canvas, Inpainter
+from ..inpaint.relief import with_relief
 from ..sphere.directions import latitudes, length, panorama_rays, unit
 from ..sphere.images import dilate
 from ..surface.complete import complete_depth
@@ -15,21 +20,46 @@ from ..surface.holes import Holes
 from ..surface.surface import Surface, View
 from ..trajectory.planner import require_passable
 from ..trajectory.trajectory import Trajectory
+from .shelf import Shelf
 
-FILLERS: dict[str, Inpainter] = {"classical": classical.fill}
 STRAY = 0.5  # metres
 GLANCE = 160  # rows of the quick look that decides whether a stop is worth a full one
 
 
-def explore(surface: Surface, trajectory: Trajectory, settings: ExploreSettings, progress: Progress) -> Surface:
+def explore(
+    surface: Surface,
+    trajectory: Trajectory,
+    settings: ExploreSettings,
+    progress: Progress,
+    inpainter: Inpainter = classical.fill,
+    depth_model: DepthModel | None = None,
+) -> Surface:
+    """The planner's lookouts come first, since they see each hole most nearly whole."""
     require_passable(surface, trajectory)
-    inpainter = look_up("fill", settings.fill, FILLERS)
     height = min(settings.width // 2, surface.panorama.height)
-    places = viewpoints(surface, trajectory, settings.stops, settings.lift)
-    for position in track(np.concatenate([places, _strayed(surface, places[: settings.stops])]), "Exploring", progress):
+    stops = viewpoints(surface, trajectory, settings.stops, settings.lift)
+    lookouts = trajectory.lookouts[surface.free_space.contains(trajectory.lookouts, views=1)]
+    for position in track(
+        np.concatenate([lookouts, stops, _strayed(surface, stops[: settings.stops])]), "Exploring", progress
+    ):
         if position.any() and hole_share(surface, position, min(GLANCE, height)) > settings.min_new:
-            surface = _grow(surface, surface.cast(position, panorama_rays(height)), inpainter)
+            surface = _grow(surface, surface.cast(position, panorama_rays(height)), inpainter, depth_model)
     return surface
+
+
+def explore_with_models(
+    surface: Surface, trajectory: Trajectory, settings: SceneSettings, graph: SceneGraph, prompt: str, shelf: Shelf
+) -> Surface:
+    """With the shelf's inpainter and depth model."""
+    latest = ["Exploring", 0, 1]
+
+    def progress(*state: Any) -> None:
+        latest[:] = state
+        shelf.progress(*state)
+
+    painter = shelf.painter(settings.paint, lambda *_: progress(*latest))  # one bar, and a chance to cancel each step
+    fill = FaceFill(painter, graph, prompt, vertical_extent(surface), settings.paint.min_share)
+    return explore(surface, trajectory, settings.explore, progress, fill, shelf.depth())
 
 
 def viewpoints(surface: Surface, trajectory: Trajectory, stops: int, lift: float) -> np.ndarray:
@@ -55,9 +85,11 @@ def hole_share(surface: Surface, position: np.ndarray, height: int) -> float:
     return float(np.average(missed.mean(1), weights=np.cos(latitudes(height))))
 
 
-def _grow(surface: Surface, view: View, inpainter: Inpainter) -> Surface:
+def _grow(surface: Surface, view: View, inpainter: Inpainter, depth_model: DepthModel | None) -> Surface:
     empty = view.distance == 0
     holes = Holes.of(dilate(empty, 1))  # the patch overlaps its surroundings, so that no crack is left
     completed, weights = complete_depth(surface, view, holes)
     completed = replace(completed, image=inpainter(Canvas(completed, holes, weights, surface.planes)))
+    if depth_model:
+        completed = with_relief(surface, completed, holes.mask, depth_model)
     return surface.fuse(completed, holes.mask).after_seeing(view)

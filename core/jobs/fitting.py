@@ -17,7 +17,7 @@ from ..surface.surface import ORIGIN, Surface
 from ..trajectory.trajectory import Trajectory
 from .explore import viewpoints
 
-FACE = 512  # pixels a side, at most
+FACE = 512  # pixels a side, at most, unless the surface has been given more detail
 SEEDED = 0.9  # of the budget; the rest is for densification
 SOURCE_EVERY = 3  # steps
 
@@ -37,7 +37,8 @@ def fit_surface(
 
 def _targets(surface: Surface, trajectory: Trajectory, settings: FitSettings) -> Iterator[Target]:
     """Cube faces without end: of the source panorama, and of the surface from along the path."""
-    rng, size = np.random.default_rng(settings.seed), min(FACE, surface.panorama.height)
+    rng, height = np.random.default_rng(settings.seed), surface.panorama.height
+    size = max(min(FACE, height), height // 2)
 
     def source() -> Iterator[Target]:
         sampler = Sampler(surface.panorama.image)

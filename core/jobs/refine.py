@@ -37,6 +37,7 @@ class Segments:
     clips: int
     each: int  # segments in a clip
     speed: float  # of the result
+    even: bool = True
     seeds: Mapping[int, int] = field(default_factory=dict)  # for those that do not take the run's seed
 
     @classmethod
@@ -49,6 +50,7 @@ class Segments:
         final_speed: float | None = None,
         each: int | None = None,
         seeds: Mapping[int, int] | None = None,
+        even: bool = True,
     ) -> "Segments":
         """For a video of `count` frames at `speed`, and a model whose clips have `frames`."""
         walk = WalkSettings().override(final_speed=final_speed, segments=each)
@@ -65,14 +67,14 @@ class Segments:
         for number, seed in (seeds or {}).items():
             require_range("segment to redo", number, 1, clips * each)
             require_range("seed", seed, 0, MAX_SEED)
-        return cls(count, frames, clips, each, speed * stretch / each if speed else 1, seeds or {})
+        return cls(count, frames, clips, each, speed * stretch / each if speed else 1, even, seeds or {})
 
     def __len__(self) -> int:
         return self.clips * self.each
 
     @property
     def windows(self) -> list[range]:
-        return refine.windows(self.each, self.frames)
+        return refine.windows(self.each, self.frames, self.even)
 
     def source_frames(self) -> np.ndarray:
         """For each frame of the result, the fractional frame of the video that it shows."""
@@ -86,9 +88,11 @@ def _cut_clips(frames: Iterable[np.ndarray], segments: Segments, rig: Rig) -> li
     small = (torch.from_numpy(resize(frame, min(len(frame), rig.width // 2))).float() for frame in frames)
     retimed = pixels.retime(small, segments.count, segments.clips * (segments.frames - 1) + 1)
     timed = (frame.round().byte().numpy() for frame in retimed)
-    files, clip = [], [next(timed)]
+    files, clip = [], list(islice(timed, 1))
     for _ in range(segments.clips):
-        clip = [clip[-1], *islice(timed, segments.frames - 1)]
+        clip = [*clip[-1:], *islice(timed, segments.frames - 1)]
+        if len(clip) < segments.frames:
+            raise InputError("video", f"not all of its {segments.count} frames can be decoded", "Export it again")
         files.append(rig.work / f"source-{fingerprint(clip)}.mp4")
         complete([Piece(files[-1], partial(write_video, clip, fps=ROAM_FPS, lossless=True))])
     return files

@@ -37,6 +37,7 @@ def render(
     frames: int | None = None,
     fps: int | None = None,
     length: float | None = None,
+    tint_invented: bool = False,
     device: str = "auto",
     force: bool = False,
     progress: Progress = silent,
@@ -49,5 +50,5 @@ def render(
     settings = settings.override(frames=trajectory.frames if frames is None else frames)
     scene, chosen = read_ply(Path(splats)), choose_device(device)
     with atomic(out) as (draft,):
-        render_walk(scene, trajectory, draft, settings, chosen, progress)
+        render_walk(scene.tinted(splats) if tint_invented else scene, trajectory, draft, settings, chosen, progress)
     return out

@@ -22,6 +22,7 @@ LIBRARIES = (
     "av",
     "pillow",
     "transformers",
+    "diffusers",
     "triton",
     "triton-windows",
     "gsplat",

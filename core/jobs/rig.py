@@ -64,9 +64,11 @@ class Rig:
         sampling = cost.network_memory(self.model.spec, self.width, self.model.dtype)
         return max(sampling, cost.codec_memory(self.codec, self.width))
 
-    def announce(self, left: int, pieces: int, unit: str, each: cost.Work, when: str = "") -> None:
-        """Say how long `left` of the pieces will take."""
-        stage, rounds = self.model.spec.stage.capitalize(), -(-left // process_rank()[1])
+    def announce(
+        self, left: int, pieces: int, unit: str, each: cost.Work, when: str = "", at_once: int = 10**6
+    ) -> None:
+        """Say how long `left` of the pieces will take, if no more than `at_once` can be made side by side."""
+        stage, rounds = self.model.spec.stage.capitalize(), -(-left // min(at_once, process_rank()[1]))
         if left:
             share = f"{left} of {pieces}" if left < pieces else pieces
             wait = cost.in_words(cost.seconds(each * rounds, self.model, self.codec))

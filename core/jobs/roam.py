@@ -13,7 +13,7 @@ from ..base.notes import logger
 from ..base.settings import RealtimeSettings, SamplerSettings
 from ..base.store import Piece, complete, fingerprint
 from ..omniroam import cost, pixels
-from ..omniroam.clips import Clip, doubts, shape_clip, split
+from ..omniroam.clips import Clip, at_own_pace, doubts, shape_clip, split
 from ..omniroam.codec import Codec
 from ..omniroam.network import Network
 from ..omniroam.preview import pool_still, sample
@@ -34,7 +34,7 @@ def plan_clips(path: str | Trajectory, spec: Spec, speed: float | None) -> tuple
     notes = doubts(clips, spec)
     for note in notes:
         logger.warning(note)
-    return clips, notes
+    return at_own_pace(clips) if spec.stage == "realtime" else clips, notes
 
 
 def lead_in(source: Panorama | Video, spec: Spec, width: int) -> Tensor:
@@ -68,7 +68,7 @@ class Roam:
             work = cost.sampling_work(spec, width, self.settings, self._stand_ins(len(self.start) == 1))
         work += self.rig.codec_work(cost.DECODE + (cost.ENCODE_STILL if len(self.start) == 1 else cost.ENCODE))
         left = sum(not piece.path.exists() for piece in self._pieces)
-        self.rig.announce(left, len(self._pieces), "clip", work)
+        self.rig.announce(left, len(self._pieces), "clip", work, at_once=len(self.seeds))
         return bool(left)
 
     @property

@@ -1,128 +1,193 @@
-"""From a panorama and its depth to a path, and to a folder with a splat scene."""
+"""From a prompt, a photo or a panorama to a path, and to a folder with a splat scene."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
 from PIL import Image
 
 from ..base.device import choose_device
 from ..base.errors import InputError
 from ..base.files import atomic, check_writable, require_suffix
+from ..base.notes import hearing_notes
 from ..base.progress import Progress, silent
-from ..base.settings import DEFAULT_PRESET, PRESETS, DepthKind, Fill, Preset, SceneSettings, look_up
+from ..base.settings import SceneSettings
 from ..depth.depth import Depth
+from ..depth.estimate import predict_depth
 from ..depth.files import read_depth
+from ..graph.graph import SceneGraph, read_graph
 from ..panorama.files import read_panorama
 from ..panorama.panorama import Panorama
+from ..panorama.photo import Photo
 from ..splat.compositors import probe
 from ..splat.ply import write_ply
 from ..splat.render import Renderer
 from ..splat.splats import Splats
 from ..surface.surface import Surface
-from ..trajectory.planner import plan_ring
+from ..trajectory.planner import plan_path
 from ..trajectory.trajectory import Trajectory, read_trajectory
-from .explore import explore
+from .detail import enlarged, with_detail
+from .explore import explore, explore_with_models
 from .fitting import fit_surface
+from .objects import build_graph, graph_models
+from .pano import generate, generator_models, read_photo
 from .preview import preview
+from .region import sound_region
 from .report import Stages, hardware, versions
+from .scene_options import SceneOptions
+from .shelf import Shelf
 
-SCENE_FILES = "scene.ply", "path.json", "preview.jpg", "report.json"
+SCENE_FILES = "scene.ply", "path.json", "graph.json", "preview.jpg", "report.json"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What is missing is made."""
+
+    panorama: Panorama | None = None
+    depth: Depth | None = None
+    graph: SceneGraph | None = None
+    trajectory: Trajectory | None = None
+    photo: Photo | None = None
+    asked: SceneOptions = field(default_factory=SceneOptions)
+
+    @classmethod
+    def read(cls, panorama: str | Path | None, asked: SceneOptions) -> "Inputs":
+        if panorama is not None and (asked.photo is not None or asked.fov is not None):
+            raise InputError(panorama, "a photo's options were given too", "Start from one or the other")
+        if panorama is None and asked.depth not in (None, "ground"):
+            raise InputError(asked.depth or "", "cannot belong to a panorama that is yet to be made", "Leave it out")
+        return cls(
+            None if panorama is None else read_panorama(Path(panorama)),
+            None if asked.depth is None else read_depth(asked.depth, asked.settings().depth),
+            None if asked.graph is None else read_graph(Path(asked.graph)),
+            read_trajectory(Path(asked.path)) if isinstance(asked.path, str | Path) else asked.path,
+            read_photo(asked) if panorama is None else None,
+            asked,
+        )
+
+    def models(self, settings: SceneSettings) -> list[str]:
+        """Those that are needed as far as the plan."""
+        generating = generator_models(self.asked) if self.panorama is None else []
+        return [*generating, *["depth"] * (self.depth is None), *graph_models(settings.graph, self.graph)]
 
 
 @dataclass(frozen=True)
 class Scene:
+    panorama: Panorama
     splats: Splats
     trajectory: Trajectory
+    graph: SceneGraph
     preview: Image.Image
     report: dict[str, Any]
 
-    def write(self, files: list[Path]) -> None:
-        """To paths in the order of SCENE_FILES."""
-        write_ply(self.splats, files[0])
-        files[1].write_text(self.trajectory.to_json(), "utf-8")
-        self.preview.save(files[2], quality=90)
-        files[3].write_text(json.dumps(self.report, indent=2) + "\n", "utf-8")
+    def write(self, files: dict[str, Path]) -> None:
+        """Those that are named."""
+        texts = {"path.json": self.trajectory.to_json(), "graph.json": self.graph.to_json()}
+        texts["report.json"] = json.dumps(self.report, indent=2) + "\n"
+        for name in texts.keys() & files.keys():
+            files[name].write_text(texts[name], "utf-8")
+        write_ply(self.splats, files["scene.ply"])
+        self.preview.save(files["preview.jpg"], quality=90)
+        if "panorama.png" in files:
+            Image.fromarray(self.panorama.image).save(files["panorama.png"])
 
 
-def build_scene(
-    panorama: Panorama,
-    depth: Depth,
-    trajectory: Trajectory | None,
-    settings: SceneSettings,
-    device: torch.device,
-    progress: Progress,
-) -> Scene:
-    stage = Stages(device)
+def _lay_out(
+    panorama: Panorama, given: Inputs, settings: SceneSettings, shelf: Shelf, stage: Stages
+) -> tuple[Surface, SceneGraph, Trajectory]:
+    depth = given.depth
+    if depth is None:
+        with stage("depth"):
+            depth = predict_depth(panorama.image, shelf.depth(), settings.depth, shelf.progress)
     with stage("surface"):
-        surface = Surface.build(panorama, depth, progress)
+        surface = Surface.build(panorama, depth, shelf.progress)
+    with stage("graph"):
+        graph = build_graph(surface, settings.graph, given.graph, given.asked.prompt or "", shelf)
     with stage("plan"):
-        trajectory = trajectory or plan_ring(surface, settings.ring)
-    with stage("explore"):
-        surface = explore(surface, trajectory, settings.explore, progress)
+        return surface, graph, given.trajectory or plan_path(surface, graph, settings.ring, given.asked.visits())
+
+
+def build_scene(given: Inputs, settings: SceneSettings, shelf: Shelf) -> Scene:
+    stage, device, progress, learned = (
+        Stages(shelf.device),
+        shelf.device,
+        shelf.progress,
+        settings.explore.fill == "motion",
+    )
+    shelf.check(*given.models(settings), *["inpainter", "depth"] * learned, *["upscaler"] * settings.upscale)
+    with _collecting_notes(given.depth) as notes:
+        if (panorama := given.panorama) is None:
+            with stage("panorama"):
+                panorama = generate(given.asked, given.photo, settings.upscale, shelf)
+        surface, graph, trajectory = _lay_out(panorama, given, settings, shelf, stage)
+        with stage("explore"):
+            if learned:
+                surface = explore_with_models(surface, trajectory, settings, graph, given.asked.prompt or "", shelf)
+            else:
+                surface = explore(surface, trajectory, settings.explore, progress)
+            region = sound_region(surface)
+    if settings.upscale:
+        with stage("upscale"):
+            upscaler = shelf.upscaler()
+            source = panorama if given.panorama is None else enlarged(panorama, upscaler, progress)
+            surface = with_detail(surface, source, upscaler, progress)
     with stage("fit"):
         splats = fit_surface(surface, trajectory, settings.fit, device, progress)
     with stage("preview"):
         picture = Image.fromarray(preview(Renderer(splats, device), trajectory, min(surface.panorama.height, 400)))
-    report = {
+    report: dict[str, Any] = {
         "version": 1,
         "splats": len(splats),
-        "notes": list(depth.notes),
+        "region": region,
+        "notes": notes,
         "settings": asdict(settings),
-        "models": {},
+        "models": shelf.used,
         "backend": {"compositor": probe.best(device), "device": hardware(device)},
         "versions": versions(),
         "stages": stage.costs,
     }
-    return Scene(splats, trajectory, picture, report)
+    if given.panorama is None:
+        report["settings"]["pano"] = {"prompt": given.asked.prompt, **asdict(given.asked.pano_settings())}
+    return Scene(panorama, splats, trajectory, graph, picture, report)
 
 
-def _read(panorama: str | Path, depth: str | Path | None, settings: SceneSettings) -> tuple[Panorama, Depth]:
-    picture = read_panorama(Path(panorama))
-    if depth is None:
-        raise InputError(panorama, "no depth was given", "Add --depth FILE, or --depth ground for a floor under a dome")
-    return picture, read_depth(depth, settings.depth)
+@contextmanager
+def _collecting_notes(depth: Depth | None) -> Iterator[list[str]]:
+    notes = list(depth.notes if depth else ())
+    with hearing_notes(lambda level, note: notes.append(note), logging.WARNING):
+        yield notes
 
 
 def scene(
-    panorama: str | Path,
+    panorama: str | Path | None = None,
     *,
     out: str | Path,
-    depth: str | Path | None = None,
-    depth_kind: DepthKind | None = None,
-    camera_height: float | None = None,
-    path: str | Path | Trajectory | None = None,
-    preset: Preset = DEFAULT_PRESET,
-    fill: Fill | None = None,
-    stops: int | None = None,
-    steps: int | None = None,
-    max_splats: int | None = None,
-    seed: int | None = None,
-    device: str = "auto",
     force: bool = False,
     progress: Progress = silent,
+    **options: Any,
 ) -> dict[str, Any]:
-    """Build a splat scene in the folder `out`, and return its report. Settings left as None come from the preset."""
-    base = look_up("preset", preset, PRESETS)
-    settings = replace(
-        base,
-        depth=base.depth.override(kind=depth_kind, camera_height=camera_height),
-        explore=base.explore.override(fill=fill, stops=stops),
-        fit=base.fit.override(steps=steps, max_splats=max_splats, seed=seed),
-    )
-    files = [Path(out, name) for name in SCENE_FILES]
-    path_file = Path(path).resolve() if isinstance(path, str | Path) else None
-    trajectory = read_trajectory(Path(path)) if isinstance(path, str | Path) else path
-    # A path.json that `plan` left in the same folder is this run's input, not an earlier result.
-    check_writable(*(file for file in files if file.resolve() != path_file), force=force)
-    path_text = path_file.read_bytes() if path_file else None
-    built = build_scene(*_read(panorama, depth, settings), trajectory, settings, choose_device(device), progress)
-    with atomic(*files) as drafts:
-        built.write(drafts)
+    """Build a splat scene in the folder `out`, and return its report. `options` are those of `SceneOptions`."""
+    asked = SceneOptions(**options)
+    settings, names = asked.settings(), [*SCENE_FILES, *["panorama.png"] * (panorama is None)]
+    # A path or a graph that is already in the folder is this run's input, not an earlier result.
+    inputs = {"path.json": asked.path, "graph.json": asked.graph}
+    own = {name: Path(source) for name, source in inputs.items() if isinstance(source, str | Path)}
+    files = {
+        name: Path(out, name) for name in names if name not in own or own[name].resolve() != Path(out, name).resolve()
+    }
+    check_writable(*files.values(), force=force)
+    given = Inputs.read(panorama, asked)
+    path_text = own["path.json"].read_bytes() if "path.json" in own.keys() & files.keys() else None
+    built = build_scene(given, settings, Shelf(choose_device(asked.device), asked.models(), progress))
+    with atomic(*files.values()) as drafts:
+        built.write(by_name := dict(zip(files, drafts, strict=True)))
         if path_text:
-            drafts[1].write_bytes(path_text)  # with any keys of the user's own
+            by_name["path.json"].write_bytes(path_text)  # with any keys of the user's own
     return built.report
 
 
@@ -130,24 +195,24 @@ def plan(
     panorama: str | Path,
     *,
     out: str | Path,
-    depth: str | Path | None = None,
-    depth_kind: DepthKind | None = None,
-    camera_height: float | None = None,
-    reach: float | None = None,
-    clearance: float | None = None,
+    graph_out: str | Path | None = None,
     force: bool = False,
     progress: Progress = silent,
+    **options: Any,
 ) -> Trajectory:
-    """Write the ring that `scene` would walk to the file `out`, and return it."""
-    base = SceneSettings()
-    settings = replace(
-        base,
-        depth=base.depth.override(kind=depth_kind, camera_height=camera_height),
-        ring=base.ring.override(reach=reach, clearance=clearance),
-    )
-    require_suffix(Path(out), ".json")
-    check_writable(Path(out), force=force)
-    ring = plan_ring(Surface.build(*_read(panorama, depth, settings), progress), settings.ring)
-    with atomic(Path(out)) as (draft,):
-        draft.write_text(ring.to_json(), "utf-8")
-    return ring
+    """Write the path that `scene` would explore to the file `out`, and return it; and its graph to `graph_out`."""
+    asked, files = SceneOptions(**options), [Path(file) for file in (out, graph_out) if file is not None]
+    for file in files:
+        require_suffix(file, ".json")
+    if len({file.resolve() for file in files}) < len(files):
+        raise InputError(out, "is named for both the path and the graph", "Give two files")
+    check_writable(*files, force=force)
+    given, settings = Inputs.read(panorama, asked), asked.settings()
+    shelf = Shelf(choose_device(asked.device), asked.models(), progress)
+    shelf.check(*given.models(settings))
+    assert given.panorama is not None
+    _, graph, trajectory = _lay_out(given.panorama, given, settings, shelf, Stages(shelf.device))
+    with atomic(*files) as drafts:
+        for draft, text in zip(drafts, (trajectory.to_json(), graph.to_json()), strict=False):
+            draft.write_text(text, "utf-8")
+    return trajectory

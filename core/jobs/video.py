@@ -13,6 +13,7 @@ from ..base import models
 from ..base.device import choose_device, compiler_fault, half_precision
 from ..base.errors import InputError
 from ..base.files import atomic, check_writable
+from ..base.notes import logger
 from ..base.progress import Progress, silent
 from ..base.settings import Stage
 from ..base.store import process_rank
@@ -24,6 +25,7 @@ from ..omniroam.model import Model, load_model
 from ..panorama.files import read_panorama
 from ..trajectory.trajectory import Trajectory
 from ..video.video import SUFFIXES, Video, read_video
+from .originals import recall, remember
 from .refine import Segments, refine_video, segment_work
 from .report import Stages, hardware, versions
 from .rig import Rig, Take, Watch, choose_width, ignore
@@ -48,23 +50,26 @@ def video(
     """
     asked, leader = VideoOptions(**options), process_rank()[0] == 0
     movies, path_file, report_file = _output_files(Path(out), asked)
-    files = [*movies, report_file, *([path_file] if asked.path is not None else [])]
+    if Path(source).resolve() in [movie.resolve() for movie in movies]:
+        raise InputError(source, "would be replaced by the result", "Choose another output folder")
     if leader:
-        check_writable(*files, force=force)
+        check_writable(*movies, report_file, path_file, force=force)
     job = VideoJob(Path(source), asked, Path(out, "work"), Watch(progress, on_frames))
-    takes = job.run()
-    report = job.report()
+    takes, report, walked = job.run(), job.report(), job.walked()
     if leader:  # the other processes only help with the pieces
-        with atomic(*files) as drafts:
+        with atomic(*movies, report_file, *[path_file] * bool(walked)) as drafts:
             for take, seed, movie, draft in zip(takes, asked.all_seeds, movies, drafts, strict=False):
                 with job.stages("save"):
                     seam = take.write(draft)
+                remember(draft, take, walked)
                 report["videos"].append(
                     {"file": movie.name, "seed": seed, "frames": seam.frames, "seam": seam.summary()}
                 )
             drafts[len(movies)].write_text(json.dumps(report, indent=2) + "\n", "utf-8")
-            if job.clips:
-                drafts[-1].write_text(job.walked().to_json(), "utf-8")
+            if walked:
+                drafts[-1].write_text(walked.to_json(), "utf-8")
+        if not walked:
+            path_file.unlink(missing_ok=True)  # that of the video which was replaced
     return report
 
 
@@ -83,6 +88,7 @@ class VideoJob:
     def __init__(self, source: Path, asked: VideoOptions, work: Path, watch: Watch) -> None:
         self.asked, self.device = asked, choose_device(asked.device)
         self.start = read_video(source) if source.suffix.lower() in SUFFIXES else read_panorama(source)
+        self.original = recall(source) if isinstance(self.start, Video) else None
         self.stages, self.files = Stages(self.device), dict[str, str]()
         self.clips, self.notes, self.segments = list[Clip](), list[str](), None
         speed: float | None
@@ -97,7 +103,7 @@ class VideoJob:
             raise InputError("path", "none was given", "Add --path with a path.json or a shape such as forward")
         if asked.stage == "refine":
             model, _ = opened["refine"] = self._open("refine", asked.refine_model, asked.refine_width)
-            choices = asked.final_speed, asked.segments, asked.segment_seeds
+            choices = asked.final_speed, asked.segments, asked.segment_seeds, asked.preset != "paper"
             self.segments = Segments.plan(source, count, speed, model.spec.frames, *choices)
         codec = Codec.read(self._locate("vae", asked.vae), self.device, half_precision(self.device))
         with self.stages("prompt"):
@@ -110,7 +116,12 @@ class VideoJob:
     def run(self) -> list[Take]:
         """One for each seed."""
         takes = self.roam() if self.clips else []
-        return takes if self.segments is None else [self.refine(takes[0] if takes else self.start, self.segments)]
+        return takes if self.segments is None else [self.refine(takes[0] if takes else self.footage, self.segments)]
+
+    @property
+    def footage(self) -> Any:
+        """The video that was given: its lossless pieces, if they are still there."""
+        return self.original.take if self.original else self.start
 
     def roam(self) -> list[Take]:
         asked, stage = self.asked, self.asked.first_stage
@@ -118,6 +129,10 @@ class VideoJob:
         start = lead_in(self.start, rig.model.spec, rig.width)
         roam = Roam(rig, start, self.clips, asked.all_seeds, asked.settings(stage))
         if roam.announce() and self.segments:
+            if any(rig.work.glob(f"{stage}-*.mp4")):
+                logger.warning(
+                    f"These settings make a new {stage}. To refine one that you have, give its file and no path."
+                )
             later, count = self.rigs["refine"], len(self.segments)
             later.announce(count, count, "segment", segment_work(later, self.segments, asked.sampler()), when="then ")
         with self.stages(stage):
@@ -127,11 +142,15 @@ class VideoJob:
         with self.stages("refine"):
             return refine_video(source.frames(), segments, self.rigs["refine"], self.asked.seed, self.asked.sampler())
 
-    def walked(self) -> Trajectory:
-        """Where each frame was asked to be."""
-        count = len(self.clips) * (self.rigs[self.asked.first_stage].model.spec.frames - 1) + 1
-        shown = self.segments.source_frames() if self.segments else np.arange(count)
-        return Trajectory(frame_positions(self.clips, shown).round(6), timing="frames")
+    def walked(self) -> Trajectory | None:
+        """Where each frame was asked to be, if that is known."""
+        points = frame_positions(self.clips) if self.clips else self.original.points if self.original else None
+        if points is None:
+            return None
+        if self.segments:
+            shown = self.segments.source_frames()
+            points = np.stack([np.interp(shown, np.arange(len(points)), axis) for axis in points.T], -1)
+        return Trajectory(points.round(6), timing="frames")
 
     def report(self) -> dict[str, Any]:
         settings = {

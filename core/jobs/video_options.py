@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import get_args
 
 from ..base.errors import InputError
 from ..base.settings import (
@@ -14,19 +15,24 @@ from ..base.settings import (
     Enlarge,
     FirstStage,
     Limited,
+    Preset,
     RealtimeSettings,
-    RoamPreset,
     SamplerSettings,
     Solver,
     Stage,
     VideoSettings,
     WalkSettings,
+    look_up,
 )
 from ..omniroam.refine import parse_seeds
 from ..trajectory.shapes import SHAPES, shape_or_file
 from ..trajectory.trajectory import Trajectory
 
-OF_REFINE = "final_speed", "segments", "redo", "refine_width", "refine_model"
+OF_STAGES = {  # options, and the stages that use them
+    ("final_speed", "segments", "redo", "refine_from", "refine_width", "refine_model", "enlarge"): {"refine"},
+    ("solver", "shift", "guidance", "guide_every", "pool"): {"preview", "refine"},
+    ("realtime_steps", "history"): {"realtime"},
+}
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class VideoOptions(Limited):
 
     path: str | Path | Trajectory | None = None
     stage: Stage = "preview"
-    preset: RoamPreset = DEFAULT_ROAM_PRESET
+    preset: Preset = DEFAULT_ROAM_PRESET
     prompt: str | None = None
     negative_prompt: str = NEGATIVE_PROMPT
     seed: int = WalkSettings.seed
@@ -44,7 +50,7 @@ class VideoOptions(Limited):
     length: float | None = None
     width: int | None = None
 
-    refine_from: FirstStage = "preview"
+    refine_from: FirstStage | None = None
     final_speed: float | None = None
     segments: int | None = None
     redo: str | Mapping[int, int] | None = None
@@ -73,19 +79,24 @@ class VideoOptions(Limited):
         super().__post_init__()
         WalkSettings().override(speed=self.speed, seed=self.seed, seeds=self.seeds)
         VideoSettings().override(length=self.length)
+        look_up("refine from", self.first_stage, dict.fromkeys(get_args(FirstStage)))
         self.settings(self.first_stage)
         self.settings(self.stage)
         if self.stage == "refine" and self.seeds > 1:
             raise InputError("seeds", "refine takes one", "Preview several, then refine the best with --seed")
-        for name in OF_REFINE:
-            if self.stage != "refine" and getattr(self, name) is not None:
-                raise InputError(name.replace("_", " "), "is an option of refine", "Add --stage refine")
+        for names, stages in OF_STAGES.items():
+            for name in names:
+                if getattr(self, name) is not None and not stages & {self.first_stage, self.stage}:
+                    cure = f"Leave it out, or use --stage {min(stages)}"
+                    raise InputError(name.replace("_", " "), f"is not an option of {self.stage}", cure)
+        if self.speed is not None and self.first_stage == "realtime":
+            raise InputError("speed", "realtime has only one", "Leave it out")
         if self.length is not None and self.path not in SHAPES:
             raise InputError("length", "only a named shape takes one", "Leave it out, or change the path's points")
 
     @property
     def first_stage(self) -> Stage:
-        return self.refine_from if self.stage == "refine" else self.stage
+        return (self.refine_from or "preview") if self.stage == "refine" else self.stage
 
     @property
     def all_seeds(self) -> range:

@@ -87,12 +87,13 @@ def _require_omniroam(weights: dict[str, Tensor], path: Path) -> None:
 
 
 def _stage(weights: dict[str, Tensor], path: Path, from_distillation: bool) -> Stage:
-    if "blocks.0.global_context_encoder.weight" in weights or "blocks.0.cam_traj_encoder.weight" not in weights:
+    steered = {"blocks.0.cam_traj_encoder.weight", "speed_token_proj.weight"} <= weights.keys()
+    if "blocks.0.global_context_encoder.weight" in weights or not steered:
         return "refine"
     if from_distillation or weights["speed_token_scale"].ndim == 1:
         return "realtime"
     # A refine model may keep unused camera keys and lack the global encoder. Only its name then tells it from preview.
-    return "refine" if "refine" in path.name.lower() else "preview"
+    return "refine" if path.name.lower().startswith("refine") else "preview"
 
 
 def _spec(weights: dict[str, Tensor], metadata: dict[str, str], path: Path, from_distillation: bool) -> Spec:

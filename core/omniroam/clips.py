@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..base.errors import InputError
-from ..base.settings import DEFAULT_SPEED, MAX_SPEED, Stage
+from ..base.settings import DEFAULT_SPEED, MAX_SPEED
 from ..sphere.directions import length
 from ..trajectory.shapes import paper_points
 from ..trajectory.trajectory import Trajectory
@@ -69,43 +69,51 @@ def shape_clip(name: str, spec: Spec, speed: float | None) -> Clip:
 
 
 def split(trajectory: Trajectory, spec: Spec, speed: float | None) -> list[Clip]:
-    """The fewest equal clips that walk the whole path no faster than `speed`."""
-    top_speed = speed or _top_speed(spec.stage)
-    count, steps = max(1, math.ceil(trajectory.length / clip_length(spec, top_speed) - 1e-3)), spec.latent_frames - 1
+    """The fewest equal clips that walk the whole path no faster than `speed`; in realtime, the nearest number."""
+    if spec.stage == "realtime":
+        count = round(trajectory.length / clip_length(spec, 1))
+    else:
+        count = math.ceil(trajectory.length / clip_length(spec, speed or MAX_SPEED) - 1e-3)
     if count > MAX_CLIPS:
         cause = f"is {trajectory.length:.0f} m long, which makes {count} clips"
         raise InputError(trajectory.source, cause, f"Shorten it or raise the speed, to make at most {MAX_CLIPS}")
-    points = trajectory.sample(count * steps + (not trajectory.closed))
+    if trajectory.length < 1e-3:
+        raise InputError(trajectory.source, "does not move", "Give points that lie apart")
+    steps = spec.latent_frames - 1
+    points = trajectory.sample(max(count, 1) * steps + (not trajectory.closed), steady=True)  # as in training
     if trajectory.closed:
         points = np.vstack([points, points[:1]])
-    return [Clip(points[start : start + steps + 1]) for start in range(0, count * steps, steps)]
+    return [Clip(points[start : start + steps + 1]) for start in range(0, len(points) - 1, steps)]
+
+
+def at_own_pace(clips: list[Clip]) -> list[Clip]:
+    """As the realtime model walks them, which is at speed 1 whatever was asked."""
+    speed = float(np.mean([clip.speed for clip in clips]))
+    return [Clip(clip.positions / speed) for clip in clips]
 
 
 def doubts(clips: list[Clip], spec: Spec) -> list[str]:
     """Each way in which the path is unlike those that the released networks were trained on."""
-    points, speeds = np.vstack([clip.positions for clip in clips]), [clip.speed for clip in clips]
+    points, slowest = np.vstack([clip.positions for clip in clips]), min(clip.speed for clip in clips)
     metres, climb = length(np.diff(points, axis=0)).sum(), np.ptp(points[:, 1])
     found = []
     if (offset := length(points[0])) > STRAY:
         found.append(f"The path starts {offset:.2f} m from the camera. The video starts at it, so the path is moved.")
     if climb > STRAY:
         found.append(f"The path climbs or drops {climb:.2f} m, and the model was trained on level paths only.")
-    if min(speeds) < 0.99:
-        slowest = f"speed {min(speeds):.2f}, or {clip_length(spec, min(speeds)):.2f} m a clip"
-        found.append(f"The path is short or slow ({slowest}). Training clips had {clip_length(spec, 1):.1f} m or more.")
+    if spec.stage == "realtime":
+        if abs(slowest - 1) > 0.02:
+            found.append(f"Realtime has one speed, so it walks about {metres / slowest:.1f} m and not {metres:.1f} m.")
+        if not all(map(_is_straight, clips)):
+            found.append("The path curves, and the realtime model is known to follow straight paths only.")
+        return found
+    if slowest < 0.99:
+        pace = f"speed {slowest:.2f}, or {clip_length(spec, slowest):.2f} m a clip"
+        found.append(f"The path is short or slow ({pace}). Training clips had {clip_length(spec, 1):.1f} m or more.")
     if len(clips) > 1 and length(points[0] - points[-1]) < STRAY:
-        reach = f"One clip covers up to {clip_length(spec, _top_speed(spec.stage)):.1f} m"
+        reach = f"One clip covers up to {clip_length(spec, MAX_SPEED):.1f} m"
         found.append(f"This {metres:.1f} m loop takes {len(clips)} clips, so it may not close. {reach}.")
-    if max(speeds) > 1.01 * _top_speed(spec.stage):
-        trained = "has no speed control" if spec.stage == "realtime" else f"was trained up to {MAX_SPEED:g}"
-        found.append(f"The path needs speed {max(speeds):.1f}, and the model {trained}. It will fall short.")
-    if spec.stage == "realtime" and not all(map(_is_straight, clips)):
-        found.append("The path curves, and the realtime model is known to follow straight paths only.")
     return found
-
-
-def _top_speed(stage: Stage) -> float:
-    return 1 if stage == "realtime" else MAX_SPEED
 
 
 def _is_straight(clip: Clip) -> bool:
@@ -113,8 +121,7 @@ def _is_straight(clip: Clip) -> bool:
     return bool(length(steps.sum(0)) >= 0.995 * length(steps).sum())
 
 
-def frame_positions(clips: list[Clip], frames: np.ndarray) -> np.ndarray:
-    """Of frames of the joined clips, which may be fractional; the first is at the origin."""
+def frame_positions(clips: list[Clip]) -> np.ndarray:
+    """Of every frame of the joined clips; the first is at the origin."""
     points = np.vstack([clips[0].positions[:1], *(clip.positions[1:] for clip in clips)])
-    known = FRAMES_PER_LATENT * np.arange(len(points))
-    return np.stack([np.interp(frames, known, axis) for axis in (points - points[0]).T], -1)
+    return Trajectory(points - points[0], timing="frames").sample(FRAMES_PER_LATENT * (len(points) - 1) + 1)

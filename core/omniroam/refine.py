@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -23,11 +24,12 @@ def segment_count(speed: float, final_speed: float) -> int:
     return count
 
 
-def windows(count: int, frames: int) -> list[range]:
-    """The preview frames of each segment. Neighbours share one, and the last takes what is left over."""
+def windows(count: int, frames: int, even: bool = False) -> list[range]:
+    """The preview frames of each segment; neighbours share one. Unless `even`, the last rushes through what is left."""
     require_range("segments", count, 1, max(1, frames // 2))
-    size = frames // count
-    return [range(index * size, frames if index == count - 1 else (index + 1) * size + 1) for index in range(count)]
+    size = (frames - 1) / count if even else frames // count
+    starts = [round(index * size) for index in range(count)]
+    return [range(start, last + 1) for start, last in pairwise([*starts, frames - 1])]
 
 
 def frame_mask(window: range, frames: int) -> Tensor:

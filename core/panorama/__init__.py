@@ -1,1 +1,1 @@
-"""The panorama type and its files."""
+"""The panorama type, its files, and generating it."""

@@ -19,8 +19,13 @@ def read_picture(path: Path, kind: str) -> np.ndarray:
             return np.array(picture if picture.mode.startswith(("I", "F")) else picture.convert("RGB"))
 
 
-def read_panorama(path: Path) -> Panorama:
-    pixels = read_picture(path, "a panorama in JPEG, PNG, WebP or TIFF")
+def read_colours(path: Path, kind: str) -> np.ndarray:
+    """[H, W, 3] bytes."""
+    pixels = read_picture(path, f"{kind} in JPEG, PNG, WebP or TIFF")
     if pixels.ndim == 2:
         pixels = np.dstack([to_bytes(pixels if pixels.dtype.kind == "f" else pixels / np.float32(65535))] * 3)
-    return Panorama.from_pixels(pixels, path)
+    return pixels
+
+
+def read_panorama(path: Path) -> Panorama:
+    return Panorama.from_pixels(read_colours(path, "a panorama"), path)

@@ -5,7 +5,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from .parts import Part, Triple, ball, box, lathe
+from .parts import Part, Triple, ball, box, lathe, named
 from .textures import Texture
 
 WOOD, DARK, WHITE = (0.55, 0.37, 0.22), (0.16, 0.15, 0.15), (0.93, 0.92, 0.89)
@@ -35,7 +35,7 @@ def sofa(rng: np.random.Generator, seats: int) -> list[Part]:
 def table(rng: np.random.Generator, depth: float, width: float, height: float) -> list[Part]:
     top = box((0, height - 0.05, -width / 2), (depth, height, width / 2), WOOD, Texture.GRAIN)
     vase = lathe([(0.05, 0), (0.09, 0.08), (0.08, 0.16), (0.03, 0.24), (0.045, 0.28)], any_colour(rng, 0.6, 0.8))
-    return [top, vase.placed((depth / 2, height, width / 5)), *_legs(depth, width, height - 0.05)]
+    return [top, *named("vase", [vase.placed((depth / 2, height, width / 5))]), *_legs(depth, width, height - 0.05)]
 
 
 def bookcase(rng: np.random.Generator) -> list[Part]:

@@ -1,6 +1,6 @@
 """The solids that rooms are built from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,11 +18,17 @@ class Part:
     uvs: np.ndarray  # [N, 3, 2]
     colour: Triple
     texture: Texture
+    thing: str = ""  # the object that it belongs to; empty for the room itself
 
     def placed(self, at: Triple, yaw: float = 0.0) -> "Part":
         """Turned so that its +x points to longitude `yaw`, then moved."""
         c, s = np.cos(yaw), np.sin(yaw)
         return replace(self, triangles=self.triangles @ np.array([[c, 0, s], [0, 1, 0], [-s, 0, c]]) + at)
+
+
+def named(thing: str, parts: Iterable[Part]) -> list[Part]:
+    """Parts that have a name keep it."""
+    return [replace(part, thing=part.thing or thing) for part in parts]
 
 
 def box(low: Triple, high: Triple, colour: Triple, texture: Texture = Texture.PLAIN) -> Part:

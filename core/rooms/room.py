@@ -17,6 +17,7 @@ class Room:
         """`bounds` is [2, 3], the inside of the walls; `sun` points at the sun."""
         counts = [len(part.triangles) for part in parts]
         self.triangles = np.concatenate([part.triangles for part in parts]).astype(np.float32)
+        self.things = np.repeat([part.thing for part in parts], counts)  # of each triangle, such as "table 2"
         self.bounds, self.sun = bounds.astype(np.float32), unit(sun).astype(np.float32)
         self._uvs = np.concatenate([part.uvs for part in parts]).astype(np.float32)
         self._colours = np.repeat(np.array([part.colour for part in parts], np.float32), counts, 0)

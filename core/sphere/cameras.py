@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from .directions import panorama_rays, unit
+from .images import remap
 
 
 def look(yaw: float, pitch: float = 0.0) -> np.ndarray:
@@ -38,6 +39,28 @@ class Camera:
         offsets = (np.arange(self.size, dtype=np.float32) + 0.5 - self.size / 2) / self.focal
         right, down, forward = self.axes.astype(np.float32)
         return unit((offsets[:, None] * down + forward)[:, None] + offsets[:, None] * right)
+
+    def find(self, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of [N, 3] unit rays are in view, and their places [M, 2]: right and down, from -1 to 1."""
+        forward = rays @ self.axes[2]
+        index = np.flatnonzero(forward > (1 + 2 * self.spread**2) ** -0.5)
+        places = rays.take(index, 0) @ self.axes[:2].T / (np.float32(self.spread) * forward[index, None])
+        inside = np.flatnonzero(np.maximum(np.abs(places[:, 0]), np.abs(places[:, 1])) < 1)
+        return index[inside], places.take(inside, 0)
+
+
+def sample_view(picture: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """A picture's values at [M, 2] places, from -1 to 1 across its width and its height."""
+    pixels = (places + 1) * (np.array(picture.shape[1::-1], np.float32) / 2) - 0.5
+    return remap(picture, pixels, cv2.INTER_LINEAR)
+
+
+def icosahedron(size: int, spread: float) -> list[Camera]:
+    """Twenty upright cameras, one through each face."""
+    steep, shallow = math.asin(math.sqrt((5 + 2 * 5**0.5) / 15)), math.asin(math.sqrt((5 - 2 * 5**0.5) / 15))
+    rings = (steep, 0), (shallow, 0), (-shallow, 0.5), (-steep, 0.5)
+    aims = [((turn + offset) * 2 * math.pi / 5, pitch) for pitch, offset in rings for turn in range(5)]
+    return [Camera(np.zeros(3), look(*aim), size, spread) for aim in aims]
 
 
 def turned_cube(position: np.ndarray, size: int, rng: np.random.Generator) -> list[Camera]:

@@ -29,6 +29,12 @@ def panorama_rays(height: int) -> np.ndarray:
     return direction(longitudes(2 * height), latitudes(height)[:, None])
 
 
+def even_directions(count: int) -> np.ndarray:
+    """[count, 3] unit vectors on a Fibonacci spiral."""
+    index = np.arange(count) + 0.5
+    return direction(np.pi * (1 + 5**0.5) * index, np.arcsin(1 - 2 * index / count))
+
+
 def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("...i,...i->...", a, b)
 

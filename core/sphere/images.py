@@ -45,11 +45,18 @@ def resize(image: np.ndarray, height: int) -> np.ndarray:
     return cv2.warpAffine(wrap_pad(image, 1), to_padded, (2 * height, height), flags=flags)
 
 
+def remap(image: np.ndarray, pixels: np.ndarray, interpolation: int) -> np.ndarray:
+    """The values at [N, 2] columns and rows. OpenCV takes maps under 32,768 a side, so they are folded into rows."""
+    folded = np.pad(pixels, ((0, 4096 - len(pixels) % 4096), (0, 0))).reshape(-1, 4096, 2)
+    columns, rows = (folded[..., axis].astype(np.float32) for axis in (0, 1))
+    values = cv2.remap(image, columns, rows, interpolation, borderMode=cv2.BORDER_REPLICATE)
+    return values.reshape(-1, *image.shape[2:])[: len(pixels)]
+
+
 class Sampler:
     """Looks a panorama up by direction: bicubically, but where `unmixed` is set, one pixel alone."""
 
     MARGIN = 3
-    ROW = 4096  # OpenCV takes maps under 32,768 a side, so lookups are folded into rows
 
     def __init__(self, image: np.ndarray, unmixed: np.ndarray | None = None) -> None:
         self.unmixed = None if unmixed is None else wrap_pad(unmixed, self.MARGIN)
@@ -63,7 +70,13 @@ class Sampler:
             columns, rows = centres.astype(np.intp).T
             alone = self.unmixed[rows, columns]
             pixels[alone] = centres[alone]
-        folded = np.pad(pixels, ((0, self.ROW - len(pixels) % self.ROW), (0, 0))).reshape(-1, self.ROW, 2)
-        values = cv2.remap(self.padded, folded[..., 0].copy(), folded[..., 1].copy(), cv2.INTER_CUBIC)
-        channels = self.padded.shape[2]
-        return values.reshape(-1, channels)[: len(pixels)].reshape(*directions.shape[:-1], channels)
+        return remap(self.padded, pixels, cv2.INTER_CUBIC).reshape(*directions.shape[:-1], *self.padded.shape[2:])
+
+
+def match_border(painted: np.ndarray, original: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Undo, smoothly, the drift in colour that a model's picture shows where the original is known. All bytes."""
+    sigma, weight = max(len(painted) / 64, 1), known[..., None].astype(np.float32)
+    drift, cover = (
+        cv2.GaussianBlur(part, (0, 0), sigma) for part in (weight * (original - np.float32(painted)), weight)
+    )
+    return np.rint(painted + drift / np.maximum(cover, 0.2)[..., None]).clip(0, 255).astype(np.uint8)

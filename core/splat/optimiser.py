@@ -1,6 +1,7 @@
 """Adam over a table of splats, touching only the rows that a view drew; and growing and pruning that table."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -27,7 +28,7 @@ def activate(columns: Tensor) -> Tensor:
 
 class SplatOptimiser:
     def __init__(self, splats: Splats, settings: FitSettings, device: torch.device) -> None:
-        self.settings = settings
+        self.settings, self.invented = settings, splats.invented
         self.table = splats.table().to(device)
         self.table[:, SCALES].log_()
         self.table[:, OPACITY].logit_(eps=1e-4)
@@ -68,6 +69,7 @@ class SplatOptimiser:
         parents = pull.topk(wanted).indices
         index = torch.cat([kept, kept[parents]])
         self.table, self.largest, self.updates = self.table[index], self.largest[index], self.updates[index]
+        self.invented = None if self.invented is None else self.invented[index.cpu()]
         self.moments = self.moments[0][index], self.moments[1][index]
         self.pull, self.sightings = self.table.new_zeros(2, len(self.table))
 
@@ -82,4 +84,4 @@ class SplatOptimiser:
     def splats(self) -> Splats:
         table = activate(self.table.T).T.contiguous().cpu()
         table[:, QUATS] = torch.nn.functional.normalize(table[:, QUATS], dim=1)
-        return Splats.from_table(table)
+        return replace(Splats.from_table(table), invented=self.invented)

@@ -1,5 +1,6 @@
 """The 3D Gaussian Splatting .ply file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,6 +22,7 @@ _TYPES = {
     **dict.fromkeys(["float", "float32"], "<f4"),
     **dict.fromkeys(["double", "float64"], "<f8"),
 }
+_MARK = "comment panoroam: nx is 1 for invented splats"
 _CURE = "Give an uncompressed, binary 3D Gaussian Splatting .ply"
 
 
@@ -35,8 +37,11 @@ def write_ply(splats: Splats, path: Path) -> None:
     names = _names(sh.shape[1] - 1)
     names[3:3] = "nx", "ny", "nz"
     logits, logs = opacities.logit(eps=1e-6)[:, None], scales.clamp(min=1e-20).log()
-    table = torch.cat([means, torch.zeros_like(means), sh[:, 0], sh[:, 1:].mT.flatten(1), logits, logs, quats], 1)
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(table)}"]
+    normals, marked = torch.zeros_like(means), splats.invented is not None
+    if splats.invented is not None:  # viewers ignore the normals, and some would trip on one more property
+        normals[:, 0] = splats.invented
+    table = torch.cat([means, normals, sh[:, 0], sh[:, 1:].mT.flatten(1), logits, logs, quats], 1)
+    header = ["ply", "format binary_little_endian 1.0", *[_MARK] * marked, f"element vertex {len(table)}"]
     header += [*(f"property float {name}" for name in names), "end_header\n"]
     with path.open("wb") as file:
         file.write("\n".join(header).encode())
@@ -46,34 +51,38 @@ def write_ply(splats: Splats, path: Path) -> None:
 def read_ply(path: Path) -> Splats:
     """Properties may come in any order. Splats that are not finite are left out, since no viewer draws them."""
     with reading(path, "a splat .ply"), path.open("rb") as file:
-        count, layout = _read_header(file, path)
+        count, layout, marked = _read_header(file, path)
         present = set(layout.names or ())
         bands = sum(name.startswith("f_rest_") for name in present) // 3
         if missing := [name for name in _names(bands) if name not in present]:
             raise InputError(path, f"has no {missing[0]}, so it holds a mesh or points and not splats", _CURE)
         if count * layout.itemsize > path.stat().st_size - file.tell():
             raise InputError(path, f"ends before its {count:,} splats do", "Save or copy it again")
-        values = structured_to_unstructured(np.fromfile(file, layout, count)[_names(bands)], np.float32)
+        rows = np.fromfile(file, layout, count)
+    values = structured_to_unstructured(rows[_names(bands)], np.float32)
     values[:, -8] = values[:, -8].clip(-30, 30)  # an infinite logit is an opacity of 0 or 1
     values[:, -7:-4] = values[:, -7:-4].clip(min=-46)
-    values = values[np.isfinite(values).all(1) & (values[:, -4:] != 0).any(1) & (values[:, -7:-4] < 20).all(1)]
+    drawn = np.isfinite(values).all(1) & (values[:, -4:] != 0).any(1) & (values[:, -7:-4] < 20).all(1)
+    values, invented = values[drawn], torch.from_numpy(rows["nx"][drawn] > 0.5) if marked and "nx" in present else None
     if not len(values):
         raise InputError(path, "holds no splat that can be drawn", "Export it again")
     means, constant, rest, logits, logs, quats = torch.from_numpy(values).split([3, 3, 3 * bands, 1, 3, 4], 1)
     sh = torch.cat([constant[:, None], rest.reshape(len(rest), 3, bands).mT], 1)
-    return Splats.from_file_frame(means, logs.exp(), quats, logits[:, 0].sigmoid(), sh)
+    return replace(Splats.from_file_frame(means, logs.exp(), quats, logits[:, 0].sigmoid(), sh), invented=invented)
 
 
-def _read_header(file: BinaryIO, path: Path) -> tuple[int, np.dtype]:
-    """The number of vertices and the layout of one; leaves the file at the first."""
+def _read_header(file: BinaryIO, path: Path) -> tuple[int, np.dtype, bool]:
+    """The number of vertices, the layout of one, and whether they are marked as seen or invented."""
     if file.readline(8).strip() != b"ply":
         raise InputError(path, "is not a .ply file", _CURE)
     elements: list[tuple[str, int]] = []
-    fields = []
+    fields, marked = [], False
     for _ in range(1000):
         match file.readline(1000).decode("latin-1").split():
             case ["format", encoding, _] if encoding != "binary_little_endian":
                 raise InputError(path, f"is stored as {encoding}", _CURE)
+            case words if words == _MARK.split():
+                marked = True
             case ["element", name, count] if count.isdecimal():
                 elements.append((name, int(count)))
             case ["property", kind, *_, name] if len(elements) == 1:
@@ -81,5 +90,5 @@ def _read_header(file: BinaryIO, path: Path) -> tuple[int, np.dtype]:
                     raise InputError(path, f"has a property of type {kind}", _CURE)
                 fields.append((name, _TYPES[kind]))
             case ["end_header"] if elements and elements[0][0] == "vertex":
-                return elements[0][1], np.dtype(fields)
+                return elements[0][1], np.dtype(fields), marked
     raise InputError(path, "has no header that starts with plain vertices", _CURE)

@@ -1,6 +1,7 @@
 """First splats: one flat Gaussian for each cell of the surface, lying in it."""
 
 from bisect import bisect_left
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -25,15 +26,16 @@ def seed_splats(surface: Surface, settings: FitSettings, budget: int) -> Splats:
     """As many splats as the detail asks for, up to `budget`."""
     layers = surface.layers
     if not settings.merge and sum(np.count_nonzero(layer.distance) for layer in layers) <= budget:
-        return Splats.join([_discs(layer, single_pixels(layer)) for layer in layers])
+        return Splats.join([_discs(layer, single_pixels(layer), layer is not layers[0]) for layer in layers])
     source = Cells(layers[0])
     # Patches go first, one at a time to bound memory, and together take at most a third.
     areas = [int(np.count_nonzero(layer.distance)) for layer in layers[1:]]
     shares = [budget // 3 * area // sum(areas) for area in areas]
     parts = [
-        _discs(layer, _finest(Cells(layer), share, INVENTED)) for layer, share in zip(layers[1:], shares, strict=True)
+        _discs(layer, _finest(Cells(layer), share, INVENTED), True)
+        for layer, share in zip(layers[1:], shares, strict=True)
     ]
-    return Splats.join([_discs(layers[0], _finest(source, budget - sum(map(len, parts)), 1.0)), *parts])
+    return Splats.join([_discs(layers[0], _finest(source, budget - sum(map(len, parts)), 1.0), False), *parts])
 
 
 def _finest(cells: Cells, budget: int, coarsening: float) -> np.ndarray:
@@ -46,7 +48,7 @@ def _finest(cells: Cells, budget: int, coarsening: float) -> np.ndarray:
 
 
 def backdrop(surface: Surface) -> Splats:
-    return _discs(surface.backdrop, single_pixels(surface.backdrop), tighten=0.0)
+    return _discs(surface.backdrop, single_pixels(surface.backdrop), True, tighten=0.0)
 
 
 @threaded_kernel
@@ -76,7 +78,7 @@ def _measure(
             colours[n, channel] /= 255 * count
 
 
-def _discs(layer: Layer, cells: np.ndarray, tighten: float = TIGHTEN) -> Splats:
+def _discs(layer: Layer, cells: np.ndarray, invented: bool, tighten: float = TIGHTEN) -> Splats:
     quads, colours = np.empty((len(cells), 4, 3), np.float32), np.zeros((len(cells), 3), np.float32)
     _measure(cells, layer.image, corner_distances(layer.distance), corner_rays(len(layer.image)), quads, colours)
     # Neighbours must overlap enough to be opaque. Viewers widen small splats themselves, so those can be tighter.
@@ -90,4 +92,5 @@ def _discs(layer: Layer, cells: np.ndarray, tighten: float = TIGHTEN) -> Splats:
     quats = Rotation.from_matrix(np.stack([first, np.cross(third, first), third], -1)).as_quat()[:, [3, 0, 1, 2]]
     scales = np.stack([length(major), length(minor), 0.1 * length(minor)], 1).clip(min=1e-6)
     fields = quads.mean(1) + layer.origin, scales, quats, np.full(len(cells), OPACITY), colours
-    return Splats(*(torch.from_numpy(field.astype(np.float32)) for field in fields))
+    splats = Splats(*(torch.from_numpy(field.astype(np.float32)) for field in fields))
+    return replace(splats, invented=torch.full((len(cells),), invented))

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import torch
 from torch import Tensor
+
+from ..base.errors import InputError
 
 SH_DC = 0.28209479177387814  # the constant spherical harmonic
 
@@ -20,6 +23,7 @@ class Splats:
     colours: Tensor  # [N, 3] sRGB, 0..1
     # [N, K, 3] view-dependent colour from other tools, left in the file frame: kept for export, never drawn.
     harmonics: Tensor | None = None
+    invented: Tensor | None = None  # [N] whether it is a guess at what the panorama did not show; None if unknown
 
     def __len__(self) -> int:
         return len(self.means)
@@ -31,7 +35,15 @@ class Splats:
 
     @classmethod
     def join(cls, parts: Sequence["Splats"]) -> "Splats":
-        return cls.from_table(torch.cat([part.table() for part in parts]))
+        flags = [part.invented for part in parts if part.invented is not None]
+        joined = cls.from_table(torch.cat([part.table() for part in parts]))
+        return replace(joined, invented=torch.cat(flags) if len(flags) == len(parts) else None)
+
+    def tinted(self, subject: str | Path) -> "Splats":
+        """With the invented ones drawn half way to magenta."""
+        if self.invented is None:
+            raise InputError(subject, "does not say which splats were invented", "Tint a scene that PanoRoam built")
+        return replace(self, colours=self.colours.lerp(torch.tensor([1.0, 0, 1]), self.invented[:, None] / 2))
 
     def table(self) -> Tensor:
         """[N, 14]: the drawn fields side by side, so that one gather fetches a splat."""

@@ -58,6 +58,7 @@ class Surface:
     shadows: Shadows
     sky: float  # radius of the shell, metres
     backdrop: Layer
+    fringe: int  # pixels beside a depth edge that mix both sides
     _meshes: tuple[_Mesh, ...]
 
     @classmethod
@@ -82,7 +83,7 @@ class Surface:
         backdrop = Layer(ORIGIN, shell, np.full(grid, 1.1 * sky, np.float32), np.full(grid, NO_PLANE, np.int8))
         space = FreeSpace(((ORIGIN, distance),))
         progress("Meshing", 2, 2)
-        return cls(panorama, (layer,), planes, space, Shadows(layer, planes, sky), sky, backdrop, (mesh,))
+        return cls(panorama, (layer,), planes, space, Shadows(layer, planes, sky), sky, backdrop, fringe, (mesh,))
 
     def trace(self, origins: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For [N, 3] rays: distance (infinite for a miss), layer (-1) and plane of the first hit."""

@@ -1,13 +1,19 @@
 """Paths through a surface's free space."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
 from ..base.errors import InputError
 from ..base.notes import logger
 from ..base.settings import RingSettings
+from ..graph.graph import SceneGraph
 from ..sphere.directions import direction, latitudes, length, longitudes
 from ..surface.surface import ORIGIN, Surface
+from .coverage import plan_tour
+from .room_to_move import RoomToMove
+from .s_curve import extra_views, swing
 from .trajectory import Trajectory
 
 KNOTS = 24
@@ -16,18 +22,19 @@ CRAMPED = "The ring is only {:.2f} m long, because the depth map puts something 
 SPOKES, MARKS = 192, 48  # directions tried, and places along each
 
 
-def plan_ring(surface: Surface, settings: RingSettings) -> Trajectory:
-    """RoamScene3D's ring (eq. 6), joined to the camera, and drawn in wherever it would come too near to anything.
+def plan_path(surface: Surface, graph: SceneGraph, settings: RingSettings, visit: Sequence[str] = ()) -> Trajectory:
+    """A closed, level path from the camera. Where there is no room for a tour, it is the ring."""
+    salient, visits = graph.boxes(graph.major), graph.boxes(graph.find(visit))
+    room = RoomToMove.of(surface, settings.clearance)
+    if settings.planner == "coverage" and (tour := plan_tour(room, salient, visits, settings.lookouts)):
+        return tour
+    return plan_ring(surface, settings, salient if settings.planner == "s_curve" else salient[:0])
 
-    A camera that already stands nearer to something than the clearance sets the clearance instead.
-    """
-    space, azimuths = surface.free_space, longitudes(SPOKES)
-    clearance = min(settings.clearance, 0.95 * float(space.clearance(ORIGIN, np.inf)))
-    radii = settings.reach * _free_distance(surface, azimuths)
 
-    def clear(points: np.ndarray) -> np.ndarray:
-        return (space.clearance(points, clearance) >= clearance) & space.contains(points)
-
+def plan_ring(surface: Surface, settings: RingSettings, salient: np.ndarray | None = None) -> Trajectory:
+    """RoamScene3D's ring (eq. 6), swung round `salient` boxes, joined to the camera, and drawn in where cramped."""
+    room, azimuths = RoomToMove.of(surface, settings.clearance), longitudes(SPOKES)
+    radii, clear = settings.reach * _free_distance(surface, azimuths), room.allows
     marks = radii[:, None] * np.linspace(0, 1, MARKS + 1)[1:]
     reached = np.logical_and.accumulate(clear(direction(azimuths, 0.0)[:, None] * marks[..., None]), 1)
     radii = _smooth(np.maximum((marks * reached).max(1), 1e-3), SPOKES // KNOTS)
@@ -35,10 +42,14 @@ def plan_ring(surface: Surface, settings: RingSettings) -> Trajectory:
     # Leave and return where the ring is nearest, so that the least of it is lost.
     knots = (radii.argmin() + np.arange(1, KNOTS) * (SPOKES // KNOTS)) % SPOKES
     points = np.vstack([ORIGIN, direction(azimuths[knots], 0.0) * radii[knots, None]])
+    lookouts = points[:0]
+    if salient is not None and len(salient):
+        points[1:] = swing(points[1:], salient)
+        lookouts = extra_views(points[1:], salient)
     for attempt in range(100):
         if length(np.diff(points, axis=0)).min() < 1e-4:
             break
-        ring = Trajectory(points.round(5), closed=True)
+        ring = Trajectory(points.round(5), closed=True, lookouts=lookouts[clear(lookouts)].round(3))
         curve = ring.curve()
         blocked = curve[~clear(curve)]
         if not len(blocked):

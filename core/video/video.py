@@ -1,5 +1,6 @@
 """A 360 video in a file, read in pieces."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,8 +48,12 @@ def read_video(path: Path) -> Video:
     with _opened(path) as (container, stream):
         require_equirectangular(path, stream.height, round(stream.width * (stream.sample_aspect_ratio or 1)))
         packets = (packet for packet in container.demux(stream) if packet.size)
-        stamps = [(packet.dts if packet.pts is None else packet.pts, packet.is_discard) for packet in packets]
-        times = sorted(time for time, trimmed in stamps if not trimmed)
+        stamps = [
+            (packet.dts if packet.pts is None else packet.pts, packet.is_discard, packet.is_keyframe)
+            for packet in packets
+        ]
+        first = next((time for time, _, key in stamps if key), math.inf)  # a copy cut before it shows nothing yet
+        times = sorted(time for time, trimmed, _ in stamps if time >= first and not trimmed)
         if not times or (len(stamps) < stream.frames and container.format.name != "avi"):  # AVI counts empty frames
             raise InputError(path, f"is cut short, after {len(times)} frames", "Save or copy it again")
         tag = re.fullmatch(r'\{"panoroam_speed": (\d\.?\d*)\}', container.metadata.get("comment", ""))

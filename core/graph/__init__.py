@@ -1,0 +1,1 @@
+"""The scene graph: what things there are, how they relate, and where they stand."""
