@@ -1,0 +1,1 @@
+"""Poses from a 360 video."""

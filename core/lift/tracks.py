@@ -1,0 +1,120 @@
+"""Corners followed from frame to frame, on six perspective crops that overlap."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ..sphere.cameras import CUBE, Camera
+from ..sphere.directions import length, unit
+from ..sphere.images import Sampler, resize
+
+WORK = 640  # rows; larger frames are reduced to this
+SPREAD = 1.25  # tangent of half a crop's field of view: the margin lets a corner cross to the next crop
+CORNERS, APART = 250, 28  # in each crop: at most so many, and about so many of their gaps to a side
+WINDOW, LEVELS, RETURN = 13, 4, 0.4  # the flow's pixels and pyramid; pixels within which it must come back to its start
+PARALLAX, SURVIVORS = math.radians(2.5), 0.6  # a key frame is due at this much of the one, or this share of the other
+
+
+@dataclass(frozen=True)
+class Sight:
+    """What one frame shows."""
+
+    tracks: np.ndarray  # [N] rising numbers, one for each corner's whole life
+    rays: np.ndarray  # [N, 3] unit vectors in the frame's own panorama
+
+    def common(self, other: "Sight") -> tuple[np.ndarray, np.ndarray]:
+        """Where the tracks that both have are in each."""
+        return np.intersect1d(self.tracks, other.tracks, assume_unique=True, return_indices=True)[1:]
+
+
+class Crops:
+    """A cube of cameras about one centre. Places are columns and rows, with pixel centres at whole numbers."""
+
+    def __init__(self, height: int) -> None:
+        self.height = min(height, WORK)
+        self.size = round(2 * SPREAD * self.height / math.pi)  # the panorama's resolution, at a crop's centre
+        cameras = [Camera(np.zeros(3), axes, self.size, SPREAD) for axes in CUBE]
+        self.focal, self.centre = cameras[0].focal, (self.size - 1) / 2
+        self._rays = np.stack([camera.rays() for camera in cameras])
+
+    def __call__(self, frame: np.ndarray) -> np.ndarray:
+        """[6, S, S] grey bytes."""
+        return Sampler(resize(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), self.height))(self._rays)
+
+    def find(self, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The crop [N] that shows each ray best, and its place [N, 2] there."""
+        faces = (rays @ CUBE[:, 2].T).argmax(1)
+        local = np.einsum("nij,nj->ni", CUBE[faces], rays)
+        return faces, (self.focal * local[:, :2] / local[:, 2:] + self.centre).astype(np.float32)
+
+    def rays(self, face: int, places: np.ndarray) -> np.ndarray:
+        return unit(np.insert(places - self.centre, 2, self.focal, 1) @ CUBE[face])
+
+
+def follow(frames: Iterable[np.ndarray], crops: Crops) -> Iterator[Sight]:
+    sight, before, started = Sight(np.zeros(0, int), np.zeros((0, 3), np.float32)), None, 0
+    for pictures in map(crops, frames):
+        if before is not None:
+            sight = _advance(sight, before, pictures, crops)
+        fresh = _fresh_corners(sight, pictures, crops)
+        sight = Sight(np.append(sight.tracks, started + np.arange(len(fresh))), np.concatenate([sight.rays, fresh]))
+        before, started = pictures, started + len(fresh)
+        yield sight
+
+
+def key_frames(sights: list[Sight]) -> list[int]:
+    """Frames far enough apart to triangulate from. Standing still adds none."""
+    keys = [0]
+    for index, sight in enumerate(sights[1:], 1):
+        key = sights[keys[-1]]
+        first, second = key.common(sight)
+        if len(first) <= SURVIVORS * len(key.tracks) or parallax(key.rays[first], sight.rays[second]) > PARALLAX:
+            keys.append(index)
+    return keys
+
+
+def parallax(first: np.ndarray, second: np.ndarray) -> float:
+    """The median motion in radians, between two sets of [N, 3] rays, that no rotation explains."""
+    weights = np.ones(len(first))
+    for _ in range(5):  # reweighted, so that a carrier who turns with the camera does not count
+        left, _, right = np.linalg.svd(first.T @ (second * weights[:, None]))
+        errors = length(first @ left @ right - second)
+        weights = 1 / (errors + 1e-3)
+    return float(np.median(errors))
+
+
+def _advance(sight: Sight, before: np.ndarray, after: np.ndarray, crops: Crops) -> Sight:
+    faces, places = crops.find(sight.rays)
+    rays, kept = sight.rays.copy(), np.zeros(len(faces), bool)
+    for face in np.unique(faces):
+        here = faces == face
+        moved, found = _flow(before[face], after[face], places[here])
+        back, found_again = _flow(after[face], before[face], moved)
+        inside = np.abs(moved - crops.centre).max(1) < crops.centre - WINDOW / 2
+        kept[here] = found & found_again & inside & (length(back - places[here]) < RETURN)
+        rays[here] = crops.rays(face, moved)
+    return Sight(sight.tracks[kept], rays[kept])
+
+
+def _flow(first: np.ndarray, second: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    window = WINDOW, WINDOW
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(first, second, places, places.copy(), winSize=window, maxLevel=LEVELS)
+    return moved, found[:, 0] > 0
+
+
+def _fresh_corners(sight: Sight, pictures: np.ndarray, crops: Crops) -> np.ndarray:
+    """[N, 3] rays to corners where there are none yet. Even cover keeps a carrier's corners in the minority."""
+    (faces, places), gap, fresh = crops.find(sight.rays), max(crops.size // APART, 3), [sight.rays[:0]]
+    margin = math.ceil(crops.size / 2 - crops.focal)
+    for face, picture in enumerate(pictures):
+        free = np.pad(np.ones((crops.size - 2 * margin,) * 2, np.uint8), margin)
+        for place in (taken := places[faces == face].round().astype(int).tolist()):
+            cv2.circle(free, place, gap, 0, -1)
+        if len(taken) < CORNERS:
+            corners = cv2.goodFeaturesToTrack(picture, CORNERS - len(taken), 0.01, gap, mask=free, blockSize=5)
+            if corners is not None:
+                fresh.append(crops.rays(face, corners[:, 0]))
+    return np.concatenate(fresh)
