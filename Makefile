@@ -14,7 +14,7 @@ accept: $(VENV)/.tools
 	$(BIN)/python -m pytest -m accept -s
 
 bench: $(VENV)/.tools
-	for name in run video depth standard; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in run video depth standard training; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # mypy takes the package's name from its folder, so it is given a link with the right one.
 lint: $(VENV)/.tools

@@ -338,7 +338,7 @@ def counted(device):
     with (
         patch.object(realtime, "require_finite"),
         patch.object(Network, "to"),  # which frees the weights, and cannot move fake ones
-        patch.object(realtime, "noise_levels", lambda steps: map(torch.tensor, levels[steps])),
+        patch.object(realtime, "noise_levels", lambda steps: list(map(torch.tensor, levels[steps]))),
         FakeTensorMode(allow_non_fake_inputs=True),
     ):
         codec = random_codec(FULL.vae_dim, cpu, half)

@@ -12,7 +12,7 @@ from ..core.base.settings import (
     Shape,
     VideoSettings,
 )
-from . import models, scene, video
+from . import models, scene, train, video
 from .console import say, working
 from .options import Device, Folder, Force, group, run
 
@@ -82,5 +82,7 @@ def doctor(device: Device = "auto") -> None:
 
 evaluate = group("Measure results.", no_args_is_help=True)
 evaluate.command()(video.presets)
+app.add_typer(train.data, name="data")
+app.add_typer(train.train, name="train")
 app.add_typer(evaluate, name="eval")
 app.add_typer(models.app, name="models")

@@ -29,7 +29,7 @@ class SceneGraphNode(io.ComfyNode):
             "server": locators(),
         }
         choice = "geometry needs no model, and finds no names. server is the one in ComfyUI's PANOROAM_VLM_URL."
-        edited = "A graph to use in place of the model's. If it has no boxes, its objects are located."
+        edited = "A graph to use in place of the model's. Its objects that have no box are located."
         return io.Schema(
             node_id="PanoRoamSceneGraph",
             display_name="Scene Graph",

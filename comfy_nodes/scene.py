@@ -181,6 +181,8 @@ class MotionInpaint(io.ComfyNode):
         settings = PRESETS[preset].explore.override(**overrides(stops=stops))
         if fill["fill"] == "classical":
             with host.showing_notes(cls.hidden.unique_id):
+                if sockets.get("model") is not None:
+                    logger.warning("The connected model is not used: set fill to `model`.")
                 return io.NodeOutput(_reported(explore(surface, trajectory, settings, host.progress_bar())))
         paint = PRESETS[preset].paint.override(steps=fill["steps"], guidance=fill["guidance"], seed=fill["seed"])
         own = {name: fill[name] for name in ("inpainter", "adapter") if name in fill}
@@ -248,7 +250,7 @@ class FitSplats(io.ComfyNode):
 
         if upscale_model is not None:
             upscaler, progress = as_upscaler(upscale_model), host.progress_bar()
-            surface = with_detail(surface, enlarged(surface.panorama, upscaler, progress), upscaler, progress)
+            surface = with_detail(surface, enlarged(surface.original, upscaler, progress), upscaler, progress)
         settings = PRESETS[preset].fit.override(**overrides(steps=steps, max_splats=max_splats), seed=seed)
         splats = fit_surface(surface, trajectory, settings, host.claim_device(), host.progress_bar())
         return io.NodeOutput(host.to_comfy(splats))

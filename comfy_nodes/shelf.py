@@ -35,7 +35,10 @@ def make_shelf(memory: int = host.WORKING_MEMORY, **choices: str) -> "Shelf":
     for name, choice in choices.items():
         entries = _entries(files=name == "adapter")
         if choice == DEFAULT:  # one that was put there under its own name will do
-            choice = Path(models.MODELS[name].repository).name
+            repository = models.MODELS[name].repository
+            if (choice := Path(repository).name) not in entries and not models.find(name):
+                cure = f"Download the files of huggingface.co/{repository} into models/panoroam/{choice}"
+                raise InputError(f"The {name} model", "is not on this machine", cure)
         elif choice != NONE and choice not in entries:
             raise InputError(choice, "is not in models/panoroam", "Choose one from the list")
         if choice in entries:

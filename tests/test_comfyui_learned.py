@@ -199,5 +199,6 @@ def test_a_workflow_cannot_name_a_model_elsewhere(server):
     for name in "../vae", "facebook/sam-vit-base", str(server.base / "hub"):
         prompt = in_a_room("elsewhere")
         prompt["20"]["inputs"] |= {"objects": "server", "objects.segmenter": name, "objects.labeller": "default"}
-        assert server.run(prompt)[-1]["type"] in ("rejected", "execution_error")
+        refusal = json.dumps(server.run(prompt)[-1]["data"])
+        assert "value_not_in_list" in refusal or "is not in models/panoroam" in refusal
     assert not (server.base / "output/elsewhere").exists()

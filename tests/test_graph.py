@@ -16,7 +16,7 @@ from panoroam import InputError
 from panoroam.core.base.progress import silent
 from panoroam.core.base.settings import GraphSettings
 from panoroam.core.depth.depth import Depth
-from panoroam.core.graph.describe import describe, parse_graph
+from panoroam.core.graph.describe import describe, parse_graph, parse_list
 from panoroam.core.graph.describers import LocalDescriber, ServerDescriber
 from panoroam.core.graph.graph import SceneGraph, Thing
 from panoroam.core.graph.locate import locate, segment
@@ -80,6 +80,7 @@ def test_the_authors_file_loads_and_prompts():
     ("text", "message"),
     [
         ('{"objects": {', "not JSON"),
+        ('{"objects": {" ": {}}}', "no name"),
         ('{"objects": []}', 'no "objects"'),
         ('{"objects": {"a": {}}, "major": ["b"]}', "not an object"),
         ('{"objects": {"a": {"attributes": "red"}}}', "list of texts"),
@@ -110,6 +111,11 @@ def test_untidy_replies():
         ("bed",),
         "oak coffee table",
     )
+    inner = '{"Objects": {"bed": {"relations": ["next to lamp", {"on": "rug"}]}}, "Major": ["bed"]}'
+    for reply in inner, f'{{"scene_graph": {inner}}}', f'As {{"major": [NAME]}}:\n```json\n{inner}```':
+        assert parse_graph(reply, 4).describe("bed") == "bed, next to lamp, on rug"
+    assert parse_graph('{"major": ["bed", "lamp"], "obj', 4).major == ("bed", "lamp")
+    assert parse_list("There are:\n1. Bed: white\n2. Lamp: tall") == ["bed", "lamp"]
     replies = iter(["It is a nice room.", "I can see: a bed, two lamps and a bed."])
     assert list(describe(np.zeros((32, 64, 3), np.uint8), lambda *_: next(replies), 4).things) == ["bed", "two lamps"]
 
@@ -167,6 +173,26 @@ def test_geometry_alone_finds_the_furniture():
         assert max(overlap(box, truth[name]) for box in graph.boxes(graph.located)) > 0.5, name
     assert len(graph.major) == 4
     assert any(overlap(box, truth["sofa 0"]) > 0.5 for box in graph.boxes(graph.major))
+
+
+def test_only_the_things_without_boxes_are_located():
+    class Models:
+        progress, clear = staticmethod(silent), staticmethod(lambda: None)
+
+        def segmenter(self):
+            return lambda image, points, size: (
+                np.pad(np.ones((1, 20, 20), bool), ((0, 0), (140, 96), (118, 118))),
+                np.ones(1),
+            )
+
+        def labeller(self):
+            return lambda crops, names: np.tile(np.array(names) == "piano", (len(crops), 1))
+
+    kept = Thing(boxes=np.array([[[0, 0, 0], [1, 1, 1]]]))
+    given = SceneGraph({"sofa": kept, "piano": Thing()}, ("piano",))
+    graph = build_graph(furnished(2, 64)[0], GraphSettings("local"), given, "", Models())
+    assert (graph.located, graph.major) == (["sofa", "piano"], ("piano",))
+    assert graph.things["sofa"] is kept
 
 
 def from_hub(load):

@@ -76,6 +76,15 @@ def test_a_prompt_becomes_a_scene(tmp_path, monkeypatch):
     assert str(tmp_path.parent) not in json.dumps(report)
 
 
+def test_a_generated_panorama_outlives_a_later_failure(tmp_path, monkeypatch):
+    monkeypatch.setenv("PANOROAM_CACHE", str(tmp_path))
+    with vlm_server(monkeypatch, "", 500):
+        result = command("scene", prompt="a room", objects="server", pano_width=128, pano_steps=1, out=tmp_path / "out")
+    (kept,) = tmp_path.iterdir()
+    assert (result.exit_code, Image.open(kept).size) == (2, (128, 64))
+    assert str(kept) in result.stderr
+
+
 def test_a_plain_panorama_needs_only_the_depth_model(box_files, tmp_path):
     assert panoroam.scene(box_files[0], out=tmp_path, stops=1, steps=0)["models"].keys() == {"depth"}
 
@@ -121,6 +130,7 @@ def test_painted_holes_are_marked_invented_and_can_be_tinted(tmp_path, monkeypat
         (["scene", "PANO", "--objects", "server"], "PANOROAM_VLM_URL"),
         (["scene", "PANO", "--depth-model", "/no/such/folder"], "no such folder"),
         (["scene", "PANO", "--visit", "sofa", "--planner", "ring"], "only the coverage planner"),
+        (["scene", "--prompt", "a", "--visit", "sofa"], "geometry cannot find"),
         (["scene", "--prompt", "a", "--pano-width", "1000"], "multiple of 64"),
     ],
 )
@@ -152,13 +162,20 @@ def test_a_photo_lands_where_its_field_of_view_and_pitch_say():
     assert np.flatnonzero(Photo(photo, PhotoSettings(90, 20)).placed(180)[1][:, 180])[[0, -1]].tolist() == [33, 106]
 
 
-def test_an_outpainted_photo_keeps_its_pixels_and_has_no_seam(tmp_path):
+def test_an_outpainted_photo_keeps_its_pixels_and_has_no_seam(tmp_path, monkeypatch):
+    from diffusers import AutoencoderKLFlux2
+
+    decoded, decode_latents = [], AutoencoderKLFlux2.decode
+    monkeypatch.setattr(
+        AutoencoderKLFlux2, "decode", lambda vae, z, **o: decoded.append(z) or decode_latents(vae, z, **o)
+    )
     pixels = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)
     Image.fromarray(pixels).save(tmp_path / "photo.png")
     options = {"photo": tmp_path / "photo.png", "fov": 80, "pitch": -10, "width": 512, "steps": 3}
     assert command("pano", out=tmp_path / "a.png", **options).exit_code == 0
     made, (placed, known) = np.array(Image.open(tmp_path / "a.png")), Photo(pixels, PhotoSettings(80, -10)).placed(256)
     assert np.array_equal(made[known], placed[known])
+    assert torch.equal(decoded[0][..., :4], decoded[0][..., 512 // 8 :])  # sampling wrapped too
     steps = np.abs(made - np.roll(made, 1, 1).astype(int)).mean((0, 2))
     assert steps[0] < 1.2 * np.median(steps[::16])  # against the other borders between tokens
     assert not np.array_equal(made, Image.open(panoroam.pano(out=tmp_path / "b.png", seed=1, **options)))

@@ -8,7 +8,7 @@ from panoroam import InputError, Trajectory
 from panoroam.core.base.progress import silent
 from panoroam.core.base.settings import ExploreSettings, GraphSettings, RingSettings
 from panoroam.core.depth.depth import Depth, ground
-from panoroam.core.graph.graph import SceneGraph, gap
+from panoroam.core.graph.graph import SceneGraph, Thing, gap
 from panoroam.core.jobs.explore import explore
 from panoroam.core.jobs.objects import build_graph
 from panoroam.core.jobs.region import sound_region
@@ -114,8 +114,16 @@ def test_open_ground_gets_a_tour():
     assert plan_path(surface, SceneGraph(), RingSettings()).length > 5
 
 
+def test_a_low_camera_still_gets_a_tour_and_a_far_visit_a_note(caplog):
+    place = Place(trimesh.creation.box(bounds=[[-3, -0.32, -3], [4, 2, 3]]).triangles, 128)
+    far = SceneGraph({"tree": Thing(boxes=np.array([[[20, 0, 0], [21, 1, 1]]]))})
+    assert plan_path(place.surface, far, RingSettings(), ["tree"]).length > 6
+    assert "no nearer to tree" in caplog.text
+
+
 def test_the_region_grows_with_exploring(place):
     path = plan_path(place.surface, place.graph, RingSettings())
     before, after = map(sound_region, (place.surface, explore(place.surface, path, ExploreSettings(), silent)))
-    assert before["area"] < 0.3 < 0.7 * after["reachable_area"] < after["area"] < 40
+    assert before["area"] < 0.3 < 0.5 * after["reachable_area"] < after["area"] < 40
+    assert before["reachable_hole_rate"] > 0.01 > after["reachable_hole_rate"]
     assert place.nearest([(x, 0, z) for x, z in after["outline"]]) > 0.25

@@ -8,6 +8,7 @@ from panoroam import InputError, Trajectory
 from panoroam.core.base.progress import silent
 from panoroam.core.base.settings import ExploreSettings, RingSettings
 from panoroam.core.depth.depth import Depth, ground
+from panoroam.core.graph.graph import SceneGraph
 from panoroam.core.jobs.explore import explore, hole_share
 from panoroam.core.panorama.panorama import Panorama
 from panoroam.core.rooms.generate import generate_room
@@ -15,7 +16,7 @@ from panoroam.core.rooms.parts import box
 from panoroam.core.rooms.room import Room
 from panoroam.core.surface.raycast import triangulate
 from panoroam.core.surface.surface import Surface
-from panoroam.core.trajectory.planner import plan_ring
+from panoroam.core.trajectory.planner import plan_path, plan_ring
 
 import truth
 
@@ -174,7 +175,7 @@ def test_the_ring_keeps_clear_in_generated_rooms(seed):
 def test_something_touching_the_camera_is_reported(caplog):
     image, distance = truth.cast(ORIGIN, RAYS)
     distance[126:130, ::8] = 0.06
-    assert plan_ring(build(image, distance), RingSettings()).length < 1
+    assert plan_path(build(image, distance), SceneGraph(), RingSettings()).length < 1
     assert "very close to the camera" in caplog.text
 
 

@@ -1,6 +1,7 @@
 """Every model that PanoRoam can use: where it comes from, on what terms, and where it is on this machine."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,6 +40,7 @@ MODELS = {
     "vae": Download(WAN, "Wan2.1_VAE.pth", "0.5 GB", APACHE),
     "text-encoder": Download(WAN, "models_t5_umt5-xxl-enc-bf16.pth", "11 GB", APACHE),
     "tokenizer": Download(WAN, "google/umt5-xxl/tokenizer.json", "17 MB", APACHE),
+    "wan": Download(WAN, "diffusion_pytorch_model.safetensors", "5.7 GB", APACHE),
     "depth": Download("depth-anything/Depth-Anything-V2-Small-hf", "", "0.1 GB", APACHE, WHOLE),
     "vlm": Download("Qwen/Qwen3-VL-4B-Instruct", "", "9 GB", APACHE, WHOLE),
     "segmenter": Download("facebook/sam-vit-base", "", "0.4 GB", APACHE, WHOLE),
@@ -64,8 +66,8 @@ GROUPS = {
     "video": ["preview", "refine", "realtime", "vae", "text-encoder", "tokenizer"],
     "scene": ["depth", "vlm", "segmenter", "labeller", "inpainter", "upscaler"],
     "pano": ["generator", "lora"],
-    "all": list(MODELS),
 }
+GROUPS["all"] = [name for group in GROUPS.values() for name in group]  # `wan` is only for training
 
 
 def cache_folder() -> Path:
@@ -79,7 +81,9 @@ def find(name: str) -> Path | None:
     model: Download = look_up("model", name, MODELS)
     places = [Path(model.repository, model.file), Path(Path(model.repository).name, model.file)]
     if model.file:
-        places += [Path(model.file)] + [Path(Path(model.file).name)] * (name != "tokenizer")  # any model's is so named
+        places += [Path(model.file)] + [Path(Path(model.file).name)] * (
+            name not in ("tokenizer", "wan")
+        )  # any model's is so named
     folders = filter(None, os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep))
     for path in ((folder / place).expanduser() for folder in folders for place in places):
         if path.is_file() if model.file else path.is_dir():
@@ -87,8 +91,18 @@ def find(name: str) -> Path | None:
     for marker in [model.file] if model.file else ["config.json", "model_index.json", "open_clip_config.json"]:
         if isinstance(cached := try_to_load_from_cache(model.repository, marker), str):
             path = Path(cached) if model.file else Path(cached).parent
-            return path if all(any(path.glob(pattern)) for pattern in model.weights) else None
+            return path if _is_whole(path, model) else None
     return None
+
+
+def _is_whole(folder: Path, model: Download) -> bool:
+    """Every kind of weights is there, and every shard of each."""
+    for pattern in model.weights:
+        files = list(folder.glob(pattern))
+        shards = [int(found[1]) for file in files if (found := re.search(r"-of-(\d+)", file.name))]
+        if len(files) < max(shards, default=1):
+            return False
+    return True
 
 
 def require(*names: str) -> None:
@@ -128,7 +142,9 @@ def loading(source: str | Path, kind: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each library fails in its own ways
-        cure = "Check the folder or hub id; if a download was cut short, run `panoroam models fetch --again`"
+        cure = "Check the folder or hub id; if a download was cut short, fetch it again, with --again"
+        if type(error).__name__ == "OutOfMemoryError":  # torch's, which this file does not import
+            cure = "Close other programs, choose a smaller model, or use --device cpu"
         raise InputError(source, f"cannot be loaded as {kind} ({first_line(error)})", cure) from error
 
 

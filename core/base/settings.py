@@ -19,6 +19,7 @@ Settings = TypeVar("Settings", bound="Limited")
 
 DEFAULT_PRESET: Preset = "draft"
 SURFACE_WIDTH = 2048  # larger panoramas are reduced to this
+DETAIL_WIDTH = 2 * SURFACE_WIDTH  # and with upscaling, their colours to this
 GROUND = "ground"  # stands for a depth file
 DEMO_FOLDER = "panoroam-demo"
 OUTPAINT_PROMPT = (  # what the outpainting LoRA was trained with
@@ -228,6 +229,23 @@ class RealtimeSettings(Limited):
     steps: int = limited(4, 1, 4)
     history: int = limited(1000, 1, 1000)  # the most earlier latent frames in view; the model has its own limit
     wrap: bool = True
+
+
+@dataclass(frozen=True)
+class WalkDataSettings(Limited):
+    rooms: int = limited(0, 0, 10**6)  # generated ones
+    first_room: int = limited(0, 0, 2**31)
+    walks: int = limited(1, 1, 10**4)  # in each place
+    seed: int = limited(0, 0, 2**31)  # of the first walk
+    frames: int = limited(800, 2, 10**5)
+    width: int = limited(2880, 64, 8192)
+
+
+@dataclass(frozen=True)
+class PairSettings(Limited):
+    points: int = limited(50, 2, 10**5)
+    neighbours: int = limited(6, 1, 100)
+    width: int = limited(SURFACE_WIDTH, 64, SURFACE_WIDTH)
 
 
 SAMPLER_PRESETS: dict[str, SamplerSettings] = {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, Protocol
 
 import numpy as np
@@ -44,14 +45,26 @@ def parse_graph(reply: str, salient: int) -> SceneGraph:
     reply = reply.rpartition("</think>")[2][:20_000]
     if reply.count('"') % 2:  # the last word is half written
         reply = reply.rpartition('"')[0]
-    try:
-        found = json_repair.loads(reply)
-    except (ValueError, RecursionError):
-        found = None
-    fields = next((part for part in _as_list(found) if isinstance(part, dict) and "objects" in part), None)
-    fields = fields or {"objects": found}
+    candidates: list[dict[str, Any]] = []
+    for part in reply.split("```"):
+        with suppress(ValueError, RecursionError):
+            found = json_repair.loads(part)
+            candidates += list(_graphs_in(found)) or [{"objects": found}]
+    return max([SceneGraph(), *(_graph(fields, salient) for fields in candidates)], key=lambda graph: len(graph.things))
+
+
+def _graphs_in(value: Any) -> Iterator[dict[str, Any]]:
+    fields = {key.lower(): inner for key, inner in value.items()} if isinstance(value, dict) else {}
+    if {"objects", "major"} & fields.keys():
+        yield fields
+    elif isinstance(value, dict | list):
+        for inner in fields.values() if fields else value:
+            yield from _graphs_in(inner)
+
+
+def _graph(fields: dict[str, Any], salient: int) -> SceneGraph:
     things: dict[str, Thing] = {}
-    for given, entry in _entries(fields["objects"]):
+    for given, entry in _entries(fields.get("objects")):
         if (name := _name(given)) and len(things) < MAX_NAMES:
             things.setdefault(name, _thing(entry if isinstance(entry, dict) else {}))
     named = (_name(given) for given, _ in _entries(fields.get("major")))
@@ -60,7 +73,12 @@ def parse_graph(reply: str, salient: int) -> SceneGraph:
 
 
 def parse_list(reply: str) -> list[str]:
-    names = map(_name, re.split(r"[,;.\n]|\band\b", reply.rpartition(":")[2]))
+    """A bulleted line has its name before any colon, and a line of prose after it."""
+    lines = (
+        line.partition(":")[0] if re.match(r"\s*[-*\d]", line) else line.rpartition(":")[2]
+        for line in reply.splitlines()
+    )
+    names = map(_name, re.split(r"[,;.]|\band\b", ",".join(lines)))
     return list(dict.fromkeys(filter(None, names)))[:MAX_NAMES]
 
 
@@ -92,9 +110,18 @@ def _name(text: Any) -> str:
 def _thing(entry: dict[str, Any]) -> Thing:
     attributes = entry.get("attributes")
     attributes = list(attributes.values()) if isinstance(attributes, dict) else _as_list(attributes)
-    relations = (given for given in _as_list(entry.get("relations")) if isinstance(given, dict))
-    pairs = ((_words(given.get("relation"), 4), _name(given.get("target"))) for given in relations)
+    pairs = (pair for given in _as_list(entry.get("relations")) for pair in _relations(given))
     return Thing(
         tuple(word for word in dict.fromkeys(map(_words, attributes)) if word not in ("", "word"))[:6],
         tuple(pair for pair in dict.fromkeys(pairs) if all(pair))[:6],
     )
+
+
+def _relations(given: Any) -> list[tuple[str, str]]:
+    """As asked for; or as {"on": "table"}, or "on table"."""
+    if isinstance(given, str):
+        given = dict([given.strip().rpartition(" ")[::2]])
+    elif not isinstance(given, dict):
+        given = {}
+    pairs = [(given.get("relation"), given.get("target"))] if {"relation", "target"} & given.keys() else given.items()
+    return [(_words(relation, 4), _name(target)) for relation, target in pairs]

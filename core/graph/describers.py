@@ -73,6 +73,8 @@ class ServerDescriber:
     def from_environment(cls) -> "ServerDescriber":
         """Only from there: a shared workflow must not choose where a picture is sent."""
         url, model, key = (os.environ.get(name, "").strip() for name in (URL_VARIABLE, MODEL_VARIABLE, KEY_VARIABLE))
+        if "@" in url:  # the HTTP library would quote the password in its complaint
+            raise InputError(URL_VARIABLE, "holds a name or a password", f"Put the key in {KEY_VARIABLE}")
         if not url.startswith(("http://", "https://")) or not model:
             cure = f"Set {URL_VARIABLE} (such as http://localhost:11434/v1), {MODEL_VARIABLE} and any {KEY_VARIABLE}"
             raise InputError("objects", "no server is set", cure)
@@ -85,10 +87,10 @@ class ServerDescriber:
         picture = {"url": f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"}
         content = [{"type": "image_url", "image_url": picture}, {"type": "text", "text": question}]
         body = json.dumps({"model": self.model, "messages": [{"role": "user", "content": content}]}).encode()
-        request = urllib.request.Request(self.url, body, {"Content-Type": "application/json"})
-        if self.key:
-            request.add_unredirected_header("Authorization", f"Bearer {self.key}")
         try:
+            request = urllib.request.Request(self.url, body, {"Content-Type": "application/json"})
+            if self.key:
+                request.add_unredirected_header("Authorization", f"Bearer {self.key}")
             with urllib.request.urlopen(request, timeout=PATIENCE) as response:
                 return str(json.load(response)["choices"][0]["message"]["content"] or "")
         except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:

@@ -87,6 +87,8 @@ class SceneGraph:
         if len(fields["objects"]) > MAX_THINGS:
             raise InputError(subject, f"has {len(fields['objects'])} objects", f"Keep at most {MAX_THINGS}")
         things = {name: _thing(entry, f"{subject}, {name!r:.60}") for name, entry in fields["objects"].items()}
+        if not all(name.strip() and len(name) <= MAX_TEXT for name in things):
+            raise InputError(subject, "has an object with no name, or a very long one", f"Give 1 to {MAX_TEXT} letters")
         major = _texts(fields.get("major", []), subject, '"major"')
         if strangers := [name for name in major if name not in things]:
             raise InputError(subject, f'"major" names {strangers[0]!r}, which is not an object', "Spell them alike")

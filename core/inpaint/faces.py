@@ -42,11 +42,11 @@ class FaceFill:
     def __call__(self, canvas: Canvas) -> np.ndarray:
         image, pending = classical.fill(canvas), canvas.holes.mask.copy()
         rays = panorama_rays(len(image)).reshape(-1, 3)
-        waiting = [Camera(ORIGIN, axes, self.painter.size, SPREAD) for axes in CUBE]
+        waiting = face_cameras(self.painter.size)
         while waiting:
             batch, later, taken = [], [], np.zeros(pending.size, bool)
             for camera in waiting:
-                if (mask := self._mask(camera, pending)) is None:
+                if (mask := face_mask(camera, pending, self.min_share)) is None:
                     continue
                 holes = np.flatnonzero(pending)
                 index, places = camera.find(rays[holes])
@@ -62,14 +62,6 @@ class FaceFill:
             pending.flat[taken], waiting = False, later
         return image
 
-    def _mask(self, camera: Camera, pending: np.ndarray) -> np.ndarray | None:
-        holes = (Sampler(pending.astype(np.float32))(camera.rays()) > 0.5).view(np.uint8)
-        wide = cv2.morphologyEx(holes, cv2.MORPH_OPEN, _disc(THINNEST * camera.size))
-        rim = round(camera.size * (1 - 1 / SPREAD) / 2)  # its neighbours' to paint, unless a hole runs into it
-        if wide[rim:-rim, rim:-rim].mean() <= self.min_share:
-            return None
-        return cv2.dilate(wide, _disc(GROWTH * camera.size)) > 0
-
     def _paint(
         self,
         canvas: Canvas,
@@ -83,12 +75,30 @@ class FaceFill:
         faces = np.stack([sampler(camera.rays()) for camera in cameras])
         middles = [view.position + np.median(rays[own] * view.distance.take(own)[:, None], 0) for own in pixels]
         prompts = [self.graph.prompt_near(middle) or self.prompt for middle in middles]
-        motion = np.array([[*(-view.position / self.extent), *camera.axes[2]] for camera in cameras], np.float32)
+        motion = np.array([motion_of(-view.position / self.extent, camera) for camera in cameras])
         painted = self.painter(faces, np.stack(masks), prompts, motion)
         side = min(self.painter.size, round(0.75 * len(image)))  # about the panorama's own resolution
         for result, face, mask, own, at in zip(painted, faces, masks, pixels, places, strict=True):
             matched = cv2.resize(match_border(result, face, ~mask), (side, side), interpolation=cv2.INTER_AREA)
             image.reshape(-1, 3)[own] = sample_view(matched, at)
+
+
+def face_cameras(size: int) -> list[Camera]:
+    return [Camera(ORIGIN, axes, size, SPREAD) for axes in CUBE]
+
+
+def face_mask(camera: Camera, pending: np.ndarray, min_share: float) -> np.ndarray | None:
+    """Where a face is to be painted, given a panorama's holes; None if too little of it is."""
+    holes = (Sampler(pending.astype(np.float32))(camera.rays()) > 0.5).view(np.uint8)
+    wide = cv2.morphologyEx(holes, cv2.MORPH_OPEN, _disc(THINNEST * camera.size))
+    rim = round(camera.size * (1 - 1 / SPREAD) / 2)  # its neighbours' to paint, unless a hole runs into it
+    if wide[rim:-rim, rim:-rim].mean() <= min_share:
+        return None
+    return cv2.dilate(wide, _disc(GROWTH * camera.size)) > 0
+
+
+def motion_of(translation: np.ndarray, camera: Camera) -> np.ndarray:
+    return np.concatenate([translation, camera.axes[2]], dtype=np.float32)
 
 
 def vertical_extent(surface: Surface) -> float:

@@ -47,7 +47,8 @@ class MotionUNet(MotionEncoder):
         from peft import LoraConfig
 
         super().__init__(unet.config.cross_attention_dim)
-        unet.add_adapter(LoraConfig(r=rank, lora_alpha=rank, target_modules=ADAPTED))
+        if rank:
+            unet.add_adapter(LoraConfig(r=rank, lora_alpha=rank, target_modules=ADAPTED))
         self.unet = unet
 
     def adapter(self) -> dict[str, Tensor]:
@@ -73,6 +74,16 @@ class MotionUNet(MotionEncoder):
         return network.eval()
 
 
+def load_pipeline(source: str, dtype: torch.dtype) -> Any:
+    from diffusers import StableDiffusionInpaintPipeline
+
+    variant = "fp16" if any(Path(source).glob("unet/*.fp16.safetensors")) else None
+    with loading(source, "a Stable Diffusion inpainting model"):
+        return StableDiffusionInpaintPipeline.from_pretrained(
+            source, dtype=dtype, variant=variant, safety_checker=None, requires_safety_checker=False
+        )
+
+
 @dataclass
 class MotionPainter:
     pipeline: Any
@@ -92,14 +103,7 @@ class MotionPainter:
     def load(
         cls, source: str, adapter: Path | None, settings: PaintSettings, device: torch.device, tick: Progress
     ) -> "MotionPainter":
-        from diffusers import StableDiffusionInpaintPipeline
-
-        dtype = torch.float32 if device.type == "cpu" else torch.float16  # what it was trained and published in
-        variant = "fp16" if any(Path(source).glob("unet/*.fp16.safetensors")) else None
-        with loading(source, "a Stable Diffusion inpainting model"):
-            pipeline = StableDiffusionInpaintPipeline.from_pretrained(
-                source, dtype=dtype, variant=variant, safety_checker=None, requires_safety_checker=False
-            )
+        pipeline = load_pipeline(source, torch.float32 if device.type == "cpu" else torch.float16)  # as published
         if not adapter:
             logger.warning(NO_ADAPTER)
         encoder = MotionUNet.load(pipeline.unet, adapter).to(device) if adapter else None

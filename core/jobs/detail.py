@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ..base.progress import Progress, track
-from ..base.settings import SURFACE_WIDTH
+from ..base.settings import DETAIL_WIDTH, SURFACE_WIDTH
 from ..depth.depth import invert
 from ..depth.edges import without_fringes
 from ..depth.prepare import resize_sharp
@@ -15,8 +15,6 @@ from ..panorama.panorama import Panorama
 from ..sphere.images import dilate
 from ..surface.layer import Layer
 from ..surface.surface import Surface
-
-DETAIL_WIDTH = 2 * SURFACE_WIDTH
 
 
 def enlarged(panorama: Panorama, upscaler: Upscaler, progress: Progress) -> Panorama:

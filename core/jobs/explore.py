@@ -20,7 +20,7 @@ from ..surface.holes import Holes
 from ..surface.surface import Surface, View
 from ..trajectory.planner import require_passable
 from ..trajectory.trajectory import Trajectory
-from .shelf import Shelf
+from .shelf import NONE, Shelf
 
 STRAY = 0.5  # metres
 GLANCE = 160  # rows of the quick look that decides whether a stop is worth a full one
@@ -59,7 +59,14 @@ def explore_with_models(
 
     painter = shelf.painter(settings.paint, lambda *_: progress(*latest))  # one bar, and a chance to cancel each step
     fill = FaceFill(painter, graph, prompt, vertical_extent(surface), settings.paint.min_share)
-    return explore(surface, trajectory, settings.explore, progress, fill, shelf.depth())
+    return explore(
+        surface,
+        trajectory,
+        settings.explore,
+        progress,
+        fill,
+        None if shelf.chosen.get("depth") == NONE else shelf.depth(),
+    )
 
 
 def viewpoints(surface: Surface, trajectory: Trajectory, stops: int, lift: float) -> np.ndarray:

@@ -13,9 +13,13 @@ from ..surface.surface import Surface
 from .shelf import Shelf
 
 
+def _unplaced(graph: SceneGraph) -> list[str]:
+    return [name for name in graph.things if name not in graph.located]
+
+
 def graph_models(settings: GraphSettings, given: SceneGraph | None) -> list[str]:
     """Those that `build_graph` will ask for."""
-    if settings.objects == "geometry" or (given and given.located):
+    if settings.objects == "geometry" or (given and not _unplaced(given)):
         return []
     if settings.objects == "server" and given is None:
         ServerDescriber.from_environment()
@@ -25,23 +29,21 @@ def graph_models(settings: GraphSettings, given: SceneGraph | None) -> list[str]
 def build_graph(
     surface: Surface, settings: GraphSettings, given: SceneGraph | None, prompt: str, shelf: Shelf
 ) -> SceneGraph:
-    """A given graph with any box is taken as it is. One with none is located first."""
-    if given and given.located:
-        return given if set(given.major) & set(given.located) else given.topped_up(settings.salient)
+    """A given graph keeps its boxes and its choice of salient things. Its things that have no box are located."""
     solids, image, graph = Solids.of(surface), surface.panorama.image, given or SceneGraph()
     if settings.objects != "geometry":
         if given is None:
             graph = describe(image, shelf.describer(settings.objects == "server"), settings.salient, prompt)
             shelf.clear()
-        if graph.things:
-            graph = locate(
-                graph, image, solids, segment(image, solids, shelf.segmenter(), shelf.progress), shelf.labeller()
-            )
+        if _unplaced(graph):
+            masks = segment(image, solids, shelf.segmenter(), shelf.progress)
+            graph = locate(graph, image, solids, masks, shelf.labeller())
             shelf.clear()
+    if lost := [name for name in graph.major if name not in graph.located]:
+        advice = "; `--objects local` looks for them" if settings.objects == "geometry" else ""
+        logger.warning(f"These salient objects have no box, so they steer nothing{advice}: {', '.join(lost)}.")
     if not graph.located:
-        if settings.objects != "geometry":
-            logger.warning("The models located no object, so objects are taken from the geometry, without names.")
-        elif given:
-            logger.warning("The graph has no boxes, so objects come from the geometry. `--objects local` locates it.")
+        if settings.objects != "geometry" or given:
+            logger.warning("No object was located, so objects are taken from the geometry, without names.")
         graph = replace(graph, things=graph.things | solids.objects().things)
-    return graph.topped_up(settings.salient)
+    return graph if given and set(given.major) & set(graph.located) else graph.topped_up(settings.salient)

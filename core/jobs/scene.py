@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,15 @@ from PIL import Image
 from ..base.device import choose_device
 from ..base.errors import InputError
 from ..base.files import atomic, check_writable, require_suffix
-from ..base.notes import hearing_notes
+from ..base.models import cache_folder
+from ..base.notes import hearing_notes, logger
 from ..base.progress import Progress, silent
 from ..base.settings import SceneSettings
+from ..base.store import fingerprint
 from ..depth.depth import Depth
 from ..depth.estimate import predict_depth
 from ..depth.files import read_depth
-from ..graph.graph import SceneGraph, read_graph
+from ..graph.graph import NAMELESS, SceneGraph, read_graph
 from ..panorama.files import read_panorama
 from ..panorama.panorama import Panorama
 from ..panorama.photo import Photo
@@ -120,21 +122,26 @@ def build_scene(given: Inputs, settings: SceneSettings, shelf: Shelf) -> Scene:
         settings.explore.fill == "motion",
     )
     shelf.check(*given.models(settings), *["inpainter", "depth"] * learned, *["upscaler"] * settings.upscale)
-    with _collecting_notes(given.depth) as notes:
+    if given.graph is None and settings.graph.objects == "geometry":
+        for name in (name for name in given.asked.visits() if not NAMELESS.fullmatch(name.casefold())):
+            raise InputError("visit", f"geometry cannot find {name!r}", "Add --objects local, or give a --graph")
+    with _collecting_notes(given.depth) as notes, ExitStack() as on_failure:
         if (panorama := given.panorama) is None:
             with stage("panorama"):
                 panorama = generate(given.asked, given.photo, settings.upscale, shelf)
+            on_failure.enter_context(_rescuing(panorama))
         surface, graph, trajectory = _lay_out(panorama, given, settings, shelf, stage)
         with stage("explore"):
             if learned:
                 surface = explore_with_models(surface, trajectory, settings, graph, given.asked.prompt or "", shelf)
             else:
                 surface = explore(surface, trajectory, settings.explore, progress)
-            region = sound_region(surface)
+            shelf.clear()
+            region = sound_region(surface, settings.ring.clearance)
     if settings.upscale:
         with stage("upscale"):
             upscaler = shelf.upscaler()
-            source = panorama if given.panorama is None else enlarged(panorama, upscaler, progress)
+            source = surface.original if given.panorama is None else enlarged(surface.original, upscaler, progress)
             surface = with_detail(surface, source, upscaler, progress)
     with stage("fit"):
         splats = fit_surface(surface, trajectory, settings.fit, device, progress)
@@ -154,6 +161,18 @@ def build_scene(given: Inputs, settings: SceneSettings, shelf: Shelf) -> Scene:
     if given.panorama is None:
         report["settings"]["pano"] = {"prompt": given.asked.prompt, **asdict(given.asked.pano_settings())}
     return Scene(panorama, splats, trajectory, graph, picture, report)
+
+
+@contextmanager
+def _rescuing(panorama: Panorama) -> Iterator[None]:
+    """It may have taken minutes to generate."""
+    try:
+        yield
+    except BaseException:
+        with atomic(file := cache_folder() / f"panorama-{fingerprint(panorama)[:8]}.png") as (draft,):
+            Image.fromarray(panorama.image).save(draft)
+        logger.info(f"The generated panorama is kept as {file}")
+        raise
 
 
 @contextmanager
@@ -180,6 +199,8 @@ def scene(
     files = {
         name: Path(out, name) for name in names if name not in own or own[name].resolve() != Path(out, name).resolve()
     }
+    if not force and asked.graph is None and files["graph.json"].exists() and not files["scene.ply"].exists():
+        raise InputError(files["graph.json"], "already exists", "Use it with --graph, or overwrite it with --force")
     check_writable(*files.values(), force=force)
     given = Inputs.read(panorama, asked)
     path_text = own["path.json"].read_bytes() if "path.json" in own.keys() & files.keys() else None

@@ -21,8 +21,9 @@ from ..graph.models import Clip, Sam
 from ..inpaint.faces import Painter
 from ..inpaint.motion import MotionPainter
 from ..inpaint.upscale import Upscaler, load_upscaler
-from ..panorama.generate import Generator
+from ..panorama.generate import KLEIN, Generator
 
+NONE = "none"  # in place of a LoRA, or of the depth model where it is optional
 HUB_ID = re.compile(r"(\w[\w.-]*/[\w.-]+)(?:/(.+))?")  # owner/name, and for a single file its place
 
 
@@ -36,7 +37,9 @@ class Shelf:
     def check(self, *names: str) -> None:
         """Before long work. Only the depth model, which is small and freely licensed, is fetched unasked."""
         for name in self.chosen.keys() & {*names, "adapter", "lora"}:
-            self._resolve(name)
+            if self.chosen[name] != NONE and not Path(source := self._resolve(name)).exists():
+                with models.loading(source, f"the {name} model"):
+                    _require_on_hub(source)
         names = tuple(name for name in dict.fromkeys(names) if name not in self.chosen)
         models.require(*(name for name in names if name != "depth"))
         if "depth" in names and not models.find("depth"):
@@ -46,6 +49,7 @@ class Shelf:
                 models.fetch("depth")
             except InputError as error:
                 cure = "Run `panoroam models fetch depth` when online; or add --depth FILE, or --depth ground"
+                cure += " (with the motion fill, also --depth-model none)"
                 raise InputError("depth model", error.args[1], cure) from error
 
     def clear(self) -> None:
@@ -79,8 +83,8 @@ class Shelf:
     def generator(self, settings: PanoSettings) -> Generator:
         """The outpainting LoRA is for FLUX.2 klein, so any other pipeline runs without it."""
         pipeline = Generator.load_pipeline(source := self._source("generator"), self.device)
-        outpaints = "lora" not in self.chosen and type(pipeline).__name__ == "Flux2KleinPipeline"
-        lora = Path(self._source("lora")) if outpaints or "lora" in self.chosen else None
+        outpaints = "lora" not in self.chosen and type(pipeline).__name__ == KLEIN
+        lora = Path(self._source("lora")) if outpaints or self.chosen.get("lora", NONE) != NONE else None
         outpaints |= bool(lora and "outpaint" in lora.name.lower())
         return Generator(pipeline, source, outpaints, settings, self.progress).ready(lora, self.device)
 
@@ -107,3 +111,12 @@ class Shelf:
 
         with models.loading(given, f"the {name} model"):
             return hf_hub_download(match[1], match[2])
+
+
+def _require_on_hub(repository: str) -> None:
+    from huggingface_hub import model_info, snapshot_download
+
+    try:
+        snapshot_download(repository, local_files_only=True)
+    except FileNotFoundError:
+        model_info(repository)

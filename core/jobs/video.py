@@ -190,11 +190,6 @@ class VideoJob:
         return self.asked.compile
 
     def _embed(self, prompts: list[str], progress: Progress) -> dict[str, Tensor]:
-        asked = self.asked
-
-        def encode(missing: list[str]) -> list[Tensor]:
-            files = self._locate("text-encoder", asked.text_encoder), self._locate("tokenizer", asked.tokenizer)
-            return text.run_umt5(missing, *files, self.device, progress)
-
-        encoder = Path(asked.text_encoder or models.find("text-encoder") or models.MODELS["text-encoder"].file)
-        return dict(zip(prompts, text.embed(prompts, models.cache_folder() / "prompts", encoder, encode), strict=True))
+        chosen = self.asked.text_encoder, self.asked.tokenizer
+        found = text.embed_with_files(prompts, models.cache_folder() / "prompts", self.device, *chosen, progress)
+        return dict(zip(prompts, found, strict=True))

@@ -15,6 +15,7 @@ MAX_SCORES = 2**26  # held at once where no fused kernel applies
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    q, k = q.to(v.dtype), k.to(v.dtype)  # under autocast, their norms leave them wider
     if q.device.type == "cpu":  # always fused
         return scaled_dot_product_attention(q, k, v)
     if q.device.type == "cuda" and _can_fuse(q, k, v):

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import torch
 from safetensors.torch import save_file
@@ -12,15 +12,14 @@ from torch import Tensor
 
 from ..base.errors import InputError
 from ..base.files import atomic, reading
-from ..base.settings import Stage, WalkSettings
+from ..base.settings import Stage
 from ..base.weights import read_weights
 from .network import Network
-from .spec import FRAMES_PER_LATENT, Spec
+from .spec import Spec
 
 VERSION = 1
-STATED = "num_heads", "width", "frames", "block", "window"  # the sizes that shapes do not show
+STATED = "num_heads", "width", "frames", "block", "window", "text_rows"  # the sizes that shapes do not show
 HEAD_DIM = 128  # in every released Wan
-MAX_FRAMES = 1025
 CONTAINERS = "generator", "generator_ema", "model"
 WRAPPING = re.compile(r"_fsdp_wrapped_module\.|^(model\.)?(diffusion_model\.)?")
 UNUSED = re.compile(r"(blocks\.\d+\.)?(click_|dir_token_|traj_scale_proj|latent_A_)")
@@ -46,14 +45,20 @@ def require_stage(spec: Spec, stage: Stage, subject: str | Path) -> None:
         raise InputError(subject, f"is the {spec.stage} model", f"The {stage} model is needed here")
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
+def read_base(path: Path, stock: bool = True) -> tuple[Spec, dict[str, Tensor]]:
+    """The sizes and all the tensors of a network to train from, which may be `stock` Wan."""
     contents, metadata = read_weights(path, KIND)
     container = next((name for name in CONTAINERS if isinstance(contents.get(name), dict)), None)
     named = contents[container] if container else contents
     weights = {_bare(name): value for name, value in named.items() if isinstance(value, Tensor)}
-    _require_omniroam(weights, path)
+    if not (stock and "patch_embedding.weight" in weights):
+        _require_omniroam(weights, path)
     with reading(path, KIND, KeyError, IndexError, TypeError):
-        spec = _spec(weights, metadata, path, from_distillation=container in CONTAINERS[:2])
+        return _spec(weights, metadata, path, from_distillation=container in CONTAINERS[:2]), weights
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    spec, weights = read_base(path, stock=False)
     unused = [UNUSED, UNUSED_IN_REFINE] if spec.stage == "refine" else [UNUSED]
     weights = {name: value for name, value in weights.items() if not any(rule.match(name) for rule in unused)}
     return Checkpoint(path, spec, _exactly(weights, spec, path))
@@ -62,7 +67,9 @@ def read_checkpoint(path: Path) -> Checkpoint:
 def write_checkpoint(network: Network, path: Path) -> None:
     stated = {"version": VERSION, "stage": network.spec.stage, **{name: getattr(network.spec, name) for name in STATED}}
     with atomic(path) as (draft,):
-        weights = {name: value.contiguous() for name, value in network.state_dict().items()}
+        weights = {
+            name: value.clone(memory_format=torch.contiguous_format) for name, value in network.state_dict().items()
+        }
         save_file(weights, draft, {"panoroam": json.dumps(stated)})
 
 
@@ -116,19 +123,8 @@ def _spec(weights: dict[str, Tensor], metadata: dict[str, str], path: Path, from
         channels=channels,
         patch=patch,
         global_context=stage == "refine" and "blocks.0.global_context_encoder.weight" in weights,
-        **sizes,
     )
-    narrowest, widest = WalkSettings.limits("width")
-    if not (
-        stage in get_args(Stage)
-        and all(type(size) is int and size > 0 for size in sizes.values())
-        and dim % (2 * spec.num_heads) == 0
-        and narrowest <= spec.width <= widest
-        and spec.frames in range(1 + FRAMES_PER_LATENT, MAX_FRAMES + 1, FRAMES_PER_LATENT)
-        and (stage != "realtime" or spec.latent_frames % spec.block == 0)
-    ):
-        raise InputError(path, f"states sizes that cannot be run ({stage!r:.20}, {sizes!r:.200})", "Correct them")
-    return spec
+    return spec.resized(sizes, path)
 
 
 def _heads(path: Path, dim: int) -> int:

@@ -12,7 +12,7 @@ from .codec import Codec
 from .model import Model
 from .realtime import history_tokens
 from .solver import guided_steps
-from .spec import TEXT_ROWS, Spec
+from .spec import Spec
 
 # Floating-point operations for each pixel of each frame, over the square of the codec's base width.
 ENCODE, ENCODE_STILL, DECODE = 545, 134, 877
@@ -45,7 +45,7 @@ def _mix(spec: Spec, queries: int, new_keys: int, keys: int) -> Work:
 
 
 def _think(spec: Spec, tokens: int) -> Work:
-    return Work(4 * tokens * TEXT_ROWS * spec.dim, 4 * tokens * spec.dim * (spec.dim + spec.ffn_dim))
+    return Work(4 * tokens * spec.text_rows * spec.dim, 4 * tokens * spec.dim * (spec.dim + spec.ffn_dim))
 
 
 def sampling_work(spec: Spec, width: int, settings: SamplerSettings, stand_ins: Sequence[int] | None) -> Work:

@@ -13,7 +13,7 @@ from ..base.store import fingerprint_weights
 from .attention import Attend, attend
 from .checkpoint import Checkpoint
 from .network import Network, Text
-from .spec import TEXT_ROWS, Spec
+from .spec import Spec
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def full_context(context: Tensor, spec: Spec) -> Tensor:
     if context.shape[-1] != spec.text_dim:
         cause = f"is embedded {context.shape[-1]} wide, and the model reads {spec.text_dim}"
         raise InputError("prompt", cause, "Encode it with Wan's umT5-XXL")
-    return pad(context, (0, 0, 0, TEXT_ROWS - context.shape[1]))
+    return pad(context, (0, 0, 0, spec.text_rows - context.shape[1]))
 
 
 def load_model(checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, compiled: bool = False) -> Model:

@@ -13,6 +13,7 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
+from torch.utils.checkpoint import checkpoint
 
 from .attention import Attend, rotate, rotations
 from .attention import attend as fastest_attention
@@ -56,10 +57,10 @@ class Attention(nn.Module):
         self.norm_q, self.norm_k = (layers.RMSNorm(spec.dim, eps=EPS) for _ in range(2))
 
     def queries(self, x: Tensor) -> Tensor:
-        return self.norm_q(self.q(x)).unflatten(-1, (self.heads, -1))
+        return self.norm_q(_for_norm(self.q(x))).unflatten(-1, (self.heads, -1))
 
     def keys(self, x: Tensor) -> Tensor:
-        return self.norm_k(self.k(x)).unflatten(-1, (self.heads, -1))
+        return self.norm_k(_for_norm(self.k(x))).unflatten(-1, (self.heads, -1))
 
     def values(self, x: Tensor) -> Tensor:
         return self.v(x).unflatten(-1, (self.heads, -1))
@@ -151,6 +152,8 @@ class Head(nn.Module):
 class Network(nn.Module):
     """`operations` has the layer classes: torch's, or ComfyUI's, which can offload and take LoRAs."""
 
+    checkpointing = False  # in training: compute each half block again for its gradient, to save memory
+
     def __init__(self, spec: Spec, operations: Any = nn, device: Any = None, dtype: torch.dtype | None = None) -> None:
         super().__init__()
         self.spec, dim, place = spec, spec.dim, {"device": device, "dtype": dtype}
@@ -218,16 +221,26 @@ class Network(nn.Module):
 
         asked = [carried] * (spec.num_layers - 1) + [slice(wanted)]  # the last block answers only what is wanted
         x = rearrange(self.patch_embedding(latents[:, :, carried]), "b d f h w -> b f (h w) d").contiguous()
-        before_text = self.blocks[0].mix(x, shared, asked[0])
+        run: Any = partial(checkpoint, use_reentrant=False) if self.checkpointing and torch.is_grad_enabled() else _call
+        before_text = run(self.blocks[0].mix, x, shared, asked[0])
         flows = []
         for text in texts:
-            x = self.blocks[0].think(before_text, shared, text)
+            x = run(self.blocks[0].think, before_text, shared, text)
             for block in self.blocks[1:]:
-                x = block.mix(x, shared, asked[block.index])
-                x = block.think(x, shared, text)
+                x = run(block.mix, x, shared, asked[block.index])
+                x = run(block.think, x, shared, text)
             layout = "b f (h w) (p q c) -> b c f (h p) (w q)"
             flows.append(rearrange(self.head(x, time), layout, h=height, p=spec.patch, q=spec.patch))
         return flows
+
+
+def _call(work: Callable[..., Tensor], *arguments: Any) -> Tensor:
+    return work(*arguments)
+
+
+def _for_norm(x: Tensor) -> Tensor:
+    """In training the weights are float32, and the fused norm wants its input alike."""
+    return x.float() if torch.is_autocast_enabled(x.device.type) else x
 
 
 def _modulate(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:

@@ -1,13 +1,13 @@
 """The self-forcing previewer: a few latent frames at a time, each block attending to those before it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
 from ..base.errors import require_finite
-from ..base.settings import RealtimeSettings
+from ..base.settings import REALTIME_PRESETS, RealtimeSettings
 from .model import Model
 from .network import Conditions, Network
 from .solver import schedule
@@ -26,10 +26,11 @@ class History:
     home: torch.device
     recording: bool = False
     kept: dict[int, list[Tensor]] = field(default_factory=dict)
+    before: dict[int, list[Tensor]] = field(default_factory=dict)  # what is recalled; `kept` itself, to save memory
 
     def __call__(self, block: int, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-        if block in self.kept:
-            k, v = (torch.cat([old.to(new), new], 2) for old, new in zip(self.kept[block], (k, v), strict=True))
+        if block in self.before:
+            k, v = (torch.cat([old.to(new), new], 2) for old, new in zip(self.before[block], (k, v), strict=True))
         if self.recording:  # copied, so that what falls out of the window is freed
             self.kept[block] = [
                 part[:, :, max(0, part.shape[2] - self.size) :].to(self.home, copy=True) for part in (k, v)
@@ -47,33 +48,67 @@ def noise_levels(steps: int) -> Tensor:
     return schedule(TRAINED_STEPS, SHIFT)[[index * TRAINED_STEPS // steps for index in range(steps)]]
 
 
+class Stream:
+    """The network, with what it remembers. It starts by seeing the last block of `source`."""
+
+    def __init__(
+        self,
+        model: Model,
+        network: Network,
+        source: Tensor,
+        context: Tensor,
+        settings: RealtimeSettings = REALTIME_PRESETS["paper"],
+        history_on_host: bool = False,  # slower, and saves 5 GB of the device's memory
+    ) -> None:
+        spec, self.model, self.network = model.spec, model, network
+        self.texts = [model.read(network, context.expand(len(source), -1, -1))]
+        tokens = history_tokens(spec, source.shape[3] * source.shape[4] // spec.patch**2, settings)
+        self.history = History(tokens, torch.device("cpu") if history_on_host else model.device)
+        rows = torch.tensor(PREFILL_CAMERA).expand(len(source), spec.block, -1)
+        self._flow(source[:, :, -spec.block :], torch.tensor(0.0), rows, 0, record=True)
+
+    def clean(self, x: Tensor, sigma: Tensor, camera: Tensor, start: int, record: bool = False) -> Tensor:
+        """What the block that begins at latent frame `start` is expected to become."""
+        size = self.model.spec.block
+        flow = self._flow(x, sigma, camera[:, start : start + size], start + size, record)
+        return x - sigma.to(x).view(-1, 1, 1, 1, 1) * flow
+
+    def _flow(self, x: Tensor, sigma: Tensor, rows: Tensor, first_frame: int, record: bool) -> Tensor:
+        recall = replace(self.history, recording=record, before=self.history.kept)
+        if torch.is_grad_enabled():  # checkpointing runs a pass again later, and it must then recall the same
+            recall = replace(recall, kept={}, before=dict(self.history.kept))
+        conditions, model = Conditions(rows, torch.full((len(x), 1), SPEED)), self.model
+        arguments = model.place(x), 1000 * sigma.expand(len(x)), self.texts, conditions, model.attend
+        flow = self.network.predict(*arguments, first_frame=first_frame, recall=recall)[0].float()
+        if record:
+            self.history = replace(self.history, kept=dict(recall.kept))
+        return flow
+
+
 def roll_out(
     model: Model,
     network: Network,
     noise: Iterator[Tensor],  # blocks: for each, its start, then a draw between each two steps
-    source: Tensor,  # latents, of which the last block is used
+    source: Tensor,
     context: Tensor,
     camera: Tensor,  # [B, F, 12]
     settings: RealtimeSettings,
-    history_on_host: bool = False,  # slower, and saves 5 GB of the device's memory
+    history_on_host: bool = False,
+    levels: Tensor | None = None,
 ) -> Iterator[Tensor]:
-    """The clean latents of each block in turn."""
-    spec, texts, size = model.spec, [model.read(network, context)], model.spec.block
-    tokens = source.shape[3] * source.shape[4] // spec.patch**2
-    history = History(history_tokens(spec, tokens, settings), torch.device("cpu") if history_on_host else model.device)
-
-    def flow(x: Tensor, sigma: Tensor, rows: Tensor, start: int, record: bool = False) -> Tensor:
-        history.recording, conditions = record, Conditions(rows, torch.full((len(x), 1), SPEED))
-        arguments = model.place(x), 1000 * sigma.expand(len(x)), texts, conditions, model.attend
-        return network.predict(*arguments, first_frame=start, recall=history)[0].float()
-
-    clean_level = torch.tensor(0.0)
-    clean, rows = source[:, :, -size:], torch.tensor(PREFILL_CAMERA).expand(len(source), size, -1)
+    """The clean latents of each block in turn. Only each block's last step can have a gradient."""
+    levels, size = noise_levels(settings.steps) if levels is None else levels, model.spec.block
+    with torch.no_grad():
+        stream = Stream(model, network, source, context, settings, history_on_host)
+    if torch.is_grad_enabled():
+        stream.texts = [model.read(network, context.expand(len(source), -1, -1))]
     for start in range(0, camera.shape[1], size):
-        flow(clean, clean_level, rows, start, record=True)  # so the last block, which nothing follows, is not recorded
-        clean, rows = torch.zeros_like(clean, device=model.device), camera[:, start : start + size]
-        for sigma in noise_levels(settings.steps):
-            x = (1 - sigma) * clean + sigma * next(noise).to(model.device)
-            clean = x - sigma * flow(x, sigma, rows, start + size)
+        clean = torch.zeros_like(source[:, :, :size], device=model.device)
+        for step, sigma in enumerate(levels, 1):
+            with torch.set_grad_enabled(torch.is_grad_enabled() and step == len(levels)):
+                clean = stream.clean((1 - sigma) * clean + sigma * next(noise).to(model.device), sigma, camera, start)
         require_finite(clean, "Sampling")
         yield clean
+        if start + size < camera.shape[1]:  # nothing follows the last block, so it need not be recorded
+            with torch.no_grad():
+                stream.clean(clean, torch.tensor(0.0), camera, start, record=True)

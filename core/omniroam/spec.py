@@ -1,12 +1,16 @@
 """What a network is for, and its sizes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, get_args
 
-from ..base.settings import Stage
+from ..base.errors import InputError
+from ..base.settings import Stage, WalkSettings
 
 PIXELS_PER_LATENT = 8  # along each side
 FRAMES_PER_LATENT = 4  # after the first frame, which has a latent to itself
 TEXT_ROWS = 512
+MAX_FRAMES = 1025
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,28 @@ class Spec:
     frames: int = 81
     block: int = 3  # latent frames that realtime makes at once
     window: int = 32_760  # tokens that a realtime block sees, its own included
+    text_rows: int = TEXT_ROWS
+
+    def resized(self, sizes: dict[str, Any], subject: str | Path) -> "Spec":
+        """With other sizes, from a file that is not trusted."""
+        numbers = {name for name, value in vars(self).items() if type(value) is int}
+        spec, (narrowest, widest) = (
+            replace(self, **{name: sizes[name] for name in numbers & sizes.keys()}),
+            WalkSettings.limits("width"),
+        )
+        if not (
+            self.stage in get_args(Stage)
+            and all(name in numbers and type(size) is int and size > 0 for name, size in sizes.items())
+            and spec.dim % (2 * spec.num_heads) == 0
+            and narrowest <= spec.width <= widest
+            and spec.text_rows <= TEXT_ROWS
+            and spec.frames in range(1 + FRAMES_PER_LATENT, MAX_FRAMES + 1, FRAMES_PER_LATENT)
+            and (spec.stage != "realtime" or spec.latent_frames % spec.block == 0)
+        ):
+            raise InputError(
+                subject, f"states sizes that cannot be run ({self.stage!r:.20}, {sizes!r:.200})", "Correct them"
+            )
+        return spec
 
     @property
     def latent_frames(self) -> int:

@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
+from ..base import models
 from ..base.errors import InputError, require_finite
 from ..base.files import atomic, reading
 from ..base.progress import Progress, silent
@@ -66,6 +67,26 @@ def embed(prompts: Sequence[str], folder: Path, encoder: Path, encode: Encode) -
             with atomic(files[prompt]) as (draft,):
                 save_file({"context": found[prompt]}, draft, {"encoder": stamp} if stamp else None)
     return [found[prompt] for prompt in prompts]
+
+
+def embed_with_files(
+    prompts: Sequence[str],
+    folder: Path,
+    device: torch.device,
+    encoder: str | Path | None = None,
+    tokenizer: str | Path | None = None,
+    progress: Progress = silent,
+) -> list[Tensor]:
+    """With the given files or the default ones, which are looked for only if a prompt is not cached."""
+
+    def encode(missing: list[str]) -> list[Tensor]:
+        return run_umt5(
+            missing, models.locate("text-encoder", encoder), models.locate("tokenizer", tokenizer), device, progress
+        )
+
+    return embed(
+        prompts, folder, Path(encoder or models.find("text-encoder") or models.MODELS["text-encoder"].file), encode
+    )
 
 
 @torch.no_grad()

@@ -21,6 +21,7 @@ from .panorama import to_bytes
 from .photo import Photo
 from .seam import extend, fold, margin_for
 
+KLEIN = "Flux2KleinPipeline"
 STEP = 32  # pixels; every pipeline's sizes divide it
 VIEW_PROMPT = "A wide-angle photograph, taken at eye level with a level horizon. {}"
 VIEW = PhotoSettings(fov=90)
@@ -67,11 +68,14 @@ class Generator:
     def from_photo(self, photo: Photo, prompt: str) -> np.ndarray:
         """As the model paints it; `Photo.kept_in` puts the photo's own pixels back."""
         takes = inspect.signature(self.pipeline.__call__).parameters
-        if "image" not in takes:
+        if "image" not in takes or ("strength" in takes and "mask_image" not in takes):
             raise InputError(self.source, "cannot start from a picture", "Use an editing or inpainting pipeline")
         canvas, known = photo.placed(self.settings.width // 2)
         pictures = {"image": canvas} | ({"mask_image": ~known * np.uint8(255)} if "mask_image" in takes else {})
         margin = margin_for(self.settings.width, STEP)
+        if type(self.pipeline).__name__ == KLEIN and (self.settings.width + margin) * len(canvas) > 1024**2:
+            cause = "FLUX.2's pipeline would shrink the canvas, and paint the photo out of place"
+            raise InputError("width", cause, f"Give at most {PanoSettings.width}, and add --upscale")
         given: dict[str, Any] = {n: Image.fromarray(np.hstack([p, p[:, :margin]])) for n, p in pictures.items()}
         words = PANORAMA_PROMPT.format(prompt) if "mask_image" in takes else f"{OUTPAINT_PROMPT} {prompt}".strip()
         return self._wrapped(words, **given, **{"strength": 1.0} if "strength" in takes else {})
@@ -88,13 +92,17 @@ class Generator:
         def after_step(_: Any, step: int, timestep: Any, state: dict[str, Tensor]) -> dict[str, Tensor]:
             self.progress(stage, min(step + 1, settings.steps), settings.steps)
             require_finite(state["latents"], "The generator")
-            return {"latents": _tie(state["latents"], height, width, margin, step == 0)} if margin else {}
+            return {"latents": _tie(state["latents"], height, width, margin, step < 2)} if margin else {}
 
         self.progress(stage, 0, settings.steps)
-        if "true_cfg_scale" in takes and takes["guidance_scale"].default is None:  # Qwen-Image
+        if "true_cfg_scale" in takes and getattr(takes.get("guidance_scale"), "default", None) is None:  # Qwen-Image
             given |= {"true_cfg_scale": settings.guidance, "negative_prompt": " "}
         else:
             given["guidance_scale"] = settings.guidance
+        if "max_area" in takes:  # or FLUX Kontext would choose a size of its own
+            given["max_area"] = height * width
+        if "mask_image" in takes and "image" not in given:
+            raise InputError(self.source, "only inpaints", "Give it a --photo, or choose a text-to-image pipeline")
         made = self.pipeline(
             prompt=prompt,
             height=height,
@@ -105,6 +113,8 @@ class Generator:
             output_type="pt",
             **given,
         )
+        if made.images.shape[-2:] != (height, width):
+            raise InputError(self.source, f"cannot make a picture of {width} x {height}", "Choose another pipeline")
         return made.images[0].float().cpu()
 
 
@@ -115,5 +125,6 @@ def _tie(latents: Tensor, height: int, width: int, margin: int, first: bool) -> 
         grid = latents.mT.unflatten(2, (round(math.sqrt(latents.shape[1] * height / width)), -1))
     columns = grid.shape[-1] * margin // width
     # The two ends start from different noise, and their mean would be too faint: so at first one replaces the other.
+    # That takes two steps, because PNDM goes back to the first noise.
     tied = extend(grid[..., :-columns] if first else fold(grid, columns), columns)
     return tied.flatten(2).mT.contiguous() if latents.ndim == 3 else tied

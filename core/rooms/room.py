@@ -3,16 +3,13 @@
 import cv2
 import numpy as np
 
-from ..base.progress import Progress, silent, track
-from ..panorama.panorama import Panorama, to_bytes
-from ..sphere.directions import direction, dot, latitudes, length, longitudes, panorama_rays, unit
+from ..sphere.directions import dot, length, unit
 from ..surface.raycast import Raycaster
 from .parts import Part
+from .world import World
 
-BAND = 64  # rows shaded at a time
 
-
-class Room:
+class Room(World):
     def __init__(self, parts: list[Part], textures: np.ndarray, bounds: np.ndarray, sun: np.ndarray) -> None:
         """`bounds` is [2, 3], the inside of the walls; `sun` points at the sun."""
         counts = [len(part.triangles) for part in parts]
@@ -26,12 +23,7 @@ class Room:
         self._normals = unit(np.cross(*np.diff(self.triangles, axis=1).swapaxes(0, 1)))
         self._cast = Raycaster(self.triangles)
 
-    def distance(self, position: np.ndarray, rays: np.ndarray) -> np.ndarray:
-        """[H, W] metres along [H, W, 3] unit rays; 0 for sky."""
-        return np.nan_to_num(self._cast(position, rays.reshape(-1, 3)).distance, posinf=0).reshape(rays.shape[:2])
-
     def colour(self, position: np.ndarray, rays: np.ndarray) -> np.ndarray:
-        """[H, W, 3] in 0..1, one sample a ray."""
         shape, rays = rays.shape, rays.reshape(-1, 3)
         hits = self._cast(position, rays)
         uvs, size = self._uvs.take(hits.triangle, 0), self._atlas.shape[1] - 1
@@ -58,12 +50,3 @@ class Room:
         )
         tints = np.array([[1, 1, 1.02], [0.42, 0.39, 0.33], [0.75, 0.68, 0.52]], np.float32)
         return np.stack([ambient, lamp, sun], 1) @ tints
-
-    def panorama(self, position: np.ndarray, height: int, progress: Progress = silent) -> tuple[Panorama, np.ndarray]:
-        """The picture, with four samples a pixel, and the exact distance at each pixel's centre."""
-        bands = []
-        for top in track(range(0, height, BAND), "Ray-casting", progress):
-            rays = direction(longitudes(4 * height), latitudes(2 * height)[2 * top : 2 * (top + BAND), None])
-            fine = self.colour(position, rays)
-            bands.append(to_bytes(cv2.resize(fine, (2 * height, len(fine) // 2), interpolation=cv2.INTER_AREA)))
-        return Panorama(np.concatenate(bands)), self.distance(position, panorama_rays(height))

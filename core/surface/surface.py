@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..base.progress import Progress, silent
-from ..base.settings import SURFACE_WIDTH
+from ..base.settings import DETAIL_WIDTH, SURFACE_WIDTH
 from ..depth.depth import FARTHEST, Depth, invert
 from ..depth.edges import without_fringes
 from ..depth.prepare import prepare
@@ -52,6 +52,7 @@ class _Mesh:
 @dataclass(frozen=True)
 class Surface:
     panorama: Panorama  # the source; the first layer's picture has its fringes removed
+    original: Panorama  # the same, at up to twice the size
     layers: tuple[Layer, ...]
     planes: Planes
     free_space: FreeSpace
@@ -64,7 +65,7 @@ class Surface:
     @classmethod
     def build(cls, panorama: Panorama, depth: Depth, progress: Progress = silent) -> "Surface":
         progress("Meshing", 0, 2)
-        panorama = panorama.at_most(SURFACE_WIDTH)
+        original, panorama = panorama.at_most(DETAIL_WIDTH), panorama.at_most(SURFACE_WIDTH)
         distance = prepare(depth, panorama)
         progress("Meshing", 1, 2)
         solid = distance > 0
@@ -83,7 +84,9 @@ class Surface:
         backdrop = Layer(ORIGIN, shell, np.full(grid, 1.1 * sky, np.float32), np.full(grid, NO_PLANE, np.int8))
         space = FreeSpace(((ORIGIN, distance),))
         progress("Meshing", 2, 2)
-        return cls(panorama, (layer,), planes, space, Shadows(layer, planes, sky), sky, backdrop, fringe, (mesh,))
+        return cls(
+            panorama, original, (layer,), planes, space, Shadows(layer, planes, sky), sky, backdrop, fringe, (mesh,)
+        )
 
     def trace(self, origins: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For [N, 3] rays: distance (infinite for a miss), layer (-1) and plane of the first hit."""

@@ -1,21 +1,21 @@
 """A tour of the places from which most of the hidden surface shows."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.sparse import coo_array
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from ..graph.graph import gap
 from ..sphere.directions import dot, even_directions, length, panorama_rays, unit
 from ..surface.surface import ORIGIN, Surface
+from .grid import CELL, link, route
 from .room_to_move import RoomToMove
-from .trajectory import Trajectory
+from .trajectory import MAX_LOOKOUTS, Trajectory
 
-CELL, ROAM = 0.1, 5.0  # metres: of the floor's grid, and the farthest that the camera goes
+ROAM = 5.0  # metres, the farthest that the camera goes
 MARGIN = 0.04  # metres of clearance to spare, which smoothing the path may use
 CANDIDATES, TARGETS = 160, 1200  # places that are weighed; guesses at hidden surface, of objects and again of the rest
 BACKGROUND_SHARE = 0.3
@@ -29,23 +29,22 @@ class Floor:
 
     cells: np.ndarray  # [N, 3]
     walkable: np.ndarray  # [N] with nothing standing under them
-    links: coo_array
+    links: csr_array
 
     @classmethod
     def of(cls, room: RoomToMove) -> "Floor":
         steps = np.arange(-ROAM, ROAM + CELL / 2, CELL)
         cells = np.stack(np.broadcast_arrays(steps[:, None], 0.0, steps), -1).reshape(-1, 3).round(3)
         cells = cells[(length(cells) > 0) & (length(cells) <= ROAM)]
-        # The margin grows from nothing at the camera, which may have none.
-        spare = room.allows(cells, MARGIN) | ((length(cells) < 3 * CELL) & room.allows(cells))
+        # No more margin than the camera itself has, or a low ceiling would leave no cell at all.
+        margin = min(MARGIN, 0.99 * float(room.surface.free_space.clearance(ORIGIN, np.inf)) - room.clearance)
+        spare = room.allows(cells, margin)
         cells = np.vstack([ORIGIN, cells[spare]])
         distance = room.surface.layers[0].distance[::4, ::4]
         points = panorama_rays(len(room.surface.layers[0].distance))[::4, ::4] * distance[..., None]
         low = points[(points[..., 1] < 0) & (points[..., 1] > room.eye_levels()[0] - 0.75)]  # from knee height up
         walkable = np.isinf(KDTree(low[:, ::2]).query(cells[:, ::2], distance_upper_bound=0.15)[0])
-        a, b = KDTree(cells).query_pairs(1.5 * CELL, output_type="ndarray").T
-        costs = length(cells[a] - cells[b]) * np.where(walkable[a] & walkable[b], 1, 4)
-        links = coo_array((costs, (a, b)), (len(cells), len(cells))).tocsr()
+        links = link(cells, np.where(walkable, 1, 4))
         reached = np.flatnonzero(np.isfinite(dijkstra(links, directed=False, indices=0)))
         return cls(cells[reached], walkable[reached], links[reached][:, reached])
 
@@ -53,13 +52,7 @@ class Floor:
         """Cells from the camera round those numbered, in order of bearing, and up to the camera again."""
         bearings = np.arctan2(self.cells[through, 2], self.cells[through, 0])
         ordered = through[np.argsort(bearings, kind="stable")]
-        stops, route = [0, *np.roll(ordered, -length(self.cells[ordered]).argmin()), 0], []
-        towards = dijkstra(self.links, directed=False, indices=stops[1:], return_predecessors=True)[1]
-        for (cell, goal), following in zip(pairwise(stops), towards, strict=True):
-            while cell != goal:
-                route.append(cell)
-                cell = following[cell]
-        return self.cells[route]
+        return self.cells[route(self.links, [0, *np.roll(ordered, -length(self.cells[ordered]).argmin()), 0])]
 
 
 def plan_tour(room: RoomToMove, salient: np.ndarray, visits: np.ndarray, count: int) -> Trajectory | None:
@@ -92,9 +85,10 @@ def plan_tour(room: RoomToMove, salient: np.ndarray, visits: np.ndarray, count: 
         worth = worth * np.where(sight[chosen[-1]], SEEN_AGAIN, 1)
         lonely = np.minimum(lonely, length(places - places[chosen[-1]]))
     lookouts, nearest = places[list(dict.fromkeys(chosen))].round(3), KDTree(floor.cells[1:])
+    path = None
     for share in np.linspace(1, 0.2, 17):
         aims = floor.cells[cell[chosen]] * np.where(np.arange(len(chosen)) < len(visits), 1, share)[:, None]
-        path = _smooth_path(floor.tour(np.unique(nearest.query(aims)[1] + 1)), lookouts, room)
+        path = _smooth_path(floor.tour(np.unique(nearest.query(aims)[1] + 1)), lookouts[:MAX_LOOKOUTS], room) or path
         if path and path.length <= ONE_CLIP:
             break
     return path
@@ -143,13 +137,13 @@ def _sight(surface: Surface, places: np.ndarray, points: np.ndarray, normals: np
     return sight
 
 
-def _smooth_path(route: np.ndarray, lookouts: np.ndarray, room: RoomToMove) -> Trajectory | None:
+def _smooth_path(cells: np.ndarray, lookouts: np.ndarray, room: RoomToMove) -> Trajectory | None:
     """Rounded off as far as there is room: a knot that comes too near to something slides back towards its cell."""
-    smooth, share = gaussian_filter1d(route, 2.5, axis=0, mode="wrap"), np.ones(len(route))
+    smooth, share = gaussian_filter1d(cells, 2.5, axis=0, mode="wrap"), np.ones(len(cells))
     share[0] = 0
     for _ in range(12):
         eased = np.minimum(share, gaussian_filter1d(share, 1.5, mode="wrap"))
-        knots = (route + eased[:, None] * (smooth - route)).round(4)
+        knots = (cells + eased[:, None] * (smooth - cells)).round(4)
         knots = knots[length(knots - np.roll(knots, 1, 0)) > 1e-3]
         if len(knots) < 3 or knots[0].any():
             return None
@@ -158,5 +152,5 @@ def _smooth_path(route: np.ndarray, lookouts: np.ndarray, room: RoomToMove) -> T
         blocked = curve[~room.allows(curve, -0.05 * room.clearance)]
         if not len(blocked):
             return path
-        share[KDTree(blocked).query(route)[0] < 3 * CELL] *= 0.5
+        share[KDTree(blocked).query(cells)[0] < 3 * CELL] *= 0.5
     return None

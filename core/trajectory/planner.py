@@ -8,27 +8,35 @@ from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 from ..base.errors import InputError
 from ..base.notes import logger
 from ..base.settings import RingSettings
-from ..graph.graph import SceneGraph
+from ..graph.graph import SceneGraph, gap
 from ..sphere.directions import direction, latitudes, length, longitudes
 from ..surface.surface import ORIGIN, Surface
 from .coverage import plan_tour
 from .room_to_move import RoomToMove
 from .s_curve import extra_views, swing
-from .trajectory import Trajectory
+from .trajectory import MAX_LOOKOUTS, Trajectory
 
 KNOTS = 24
 OPEN = 10.0  # metres; one panorama says too little about anything farther to walk towards it
-CRAMPED = "The ring is only {:.2f} m long, because the depth map puts something very close to the camera."
+CRAMPED = "The path is only {:.2f} m long, because the depth map puts something very close to the camera."
 SPOKES, MARKS = 192, 48  # directions tried, and places along each
 
 
 def plan_path(surface: Surface, graph: SceneGraph, settings: RingSettings, visit: Sequence[str] = ()) -> Trajectory:
-    """A closed, level path from the camera. Where there is no room for a tour, it is the ring."""
-    salient, visits = graph.boxes(graph.major), graph.boxes(graph.find(visit))
-    room = RoomToMove.of(surface, settings.clearance)
-    if settings.planner == "coverage" and (tour := plan_tour(room, salient, visits, settings.lookouts)):
-        return tour
-    return plan_ring(surface, settings, salient if settings.planner == "s_curve" else salient[:0])
+    """A closed, level path from the camera. Where there is too little room for a tour, it is the ring."""
+    salient, names, tour = graph.boxes(graph.major), graph.find(visit), None
+    if settings.planner == "coverage":
+        tour = plan_tour(RoomToMove.of(surface, settings.clearance), salient, graph.boxes(names), settings.lookouts)
+    path = tour
+    if path is None or path.length < 2:
+        ring = plan_ring(surface, settings, salient if settings.planner == "s_curve" else None)
+        path = tour if tour and tour.length > ring.length else ring
+    if path.length < 1:
+        logger.warning(CRAMPED.format(path.length))
+    for name in names:
+        if (apart := gap(path.curve(), graph.things[name].boxes).min()) > 2:
+            logger.warning(f"The path can come no nearer to {name} than {apart:.1f} m.")
+    return path
 
 
 def plan_ring(surface: Surface, settings: RingSettings, salient: np.ndarray | None = None) -> Trajectory:
@@ -45,7 +53,7 @@ def plan_ring(surface: Surface, settings: RingSettings, salient: np.ndarray | No
     lookouts = points[:0]
     if salient is not None and len(salient):
         points[1:] = swing(points[1:], salient)
-        lookouts = extra_views(points[1:], salient)
+        lookouts = extra_views(points[1:], salient[: MAX_LOOKOUTS // 2])
     for attempt in range(100):
         if length(np.diff(points, axis=0)).min() < 1e-4:
             break
@@ -53,8 +61,6 @@ def plan_ring(surface: Surface, settings: RingSettings, salient: np.ndarray | No
         curve = ring.curve()
         blocked = curve[~clear(curve)]
         if not len(blocked):
-            if ring.length < 1:
-                logger.warning(CRAMPED.format(ring.length))
             return ring
         guilty = np.unique(length(blocked[:, None] - points[1:]).argmin(1)) + 1
         points[guilty if attempt < 20 else slice(None)] *= 0.93

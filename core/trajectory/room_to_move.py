@@ -28,7 +28,7 @@ class RoomToMove:
         """[..., 3] to [...]. An object's unseen side may lie anywhere in its shadow, so shadows count too."""
         space, reach = self.surface.free_space, self.clearance + margin
         indoors = self.surface.planes.depth_inside(points.reshape(-1, 3)).reshape(points.shape[:-1]) > 0
-        in_sight = space.contains(points[..., None, :] + 0.9 * reach * FEELERS, views=1).all(-1)
+        in_sight = space.contains(points[..., None, :] + 0.85 * reach * FEELERS, views=1).all(-1)
         return indoors & in_sight & space.contains(points, views=1) & (space.clearance(points, reach) >= reach)
 
     def eye_levels(self) -> np.ndarray:

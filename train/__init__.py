@@ -1,0 +1,1 @@
+"""Data builders and trainers. They import only `core`."""

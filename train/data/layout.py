@@ -1,0 +1,89 @@
+"""OmniRoam's layout: ROOT/SCENE/pano_camera0/frame_0001.png..., SCENE/transforms.json, and ROOT/split.json."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ...core.base.errors import InputError
+from ...core.base.files import atomic, reading
+from ...core.base.store import locked
+from ...core.panorama.files import read_panorama
+from ...core.sphere.directions import length
+
+PICTURES, DEPTHS, POSES, SPLIT = "pano_camera0", "depth", "transforms.json", "split.json"
+Frame = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # position [3], bytes [H, 2H, 3], and any metres [H, 2H]
+
+
+@dataclass(frozen=True)
+class Walk:
+    """Level panoramas of one heading, at even steps."""
+
+    folder: Path
+    names: list[str]
+    positions: np.ndarray  # [frames, 3] forward, up, right
+
+    @classmethod
+    def read(cls, folder: Path) -> "Walk":
+        with reading(folder / POSES, "a walk's poses", KeyError, TypeError, IndexError, AttributeError):
+            poses = json.loads((folder / POSES).read_bytes())["per_image"]
+            names = sorted((name for name in poses if name.startswith(f"{PICTURES}/")), key=lambda n: (len(n), n))
+            positions = np.array([poses[name]["transform_matrix"] for name in names], float)[:, :3, 3]
+        if len(names) < 2 or not np.isfinite(positions).all():
+            raise InputError(folder / POSES, "has under two frames, or a position that is no number", "Make it again")
+        return cls(folder, names, positions)
+
+    @property
+    def spacing(self) -> float:
+        """Metres between frames."""
+        return float(np.median(length(np.diff(self.positions, axis=0))))
+
+    def picture(self, index: int) -> np.ndarray:
+        return read_panorama(self.folder / self.names[index]).image
+
+    def depth_file(self, index: int) -> Path:
+        return self.folder / DEPTHS / Path(self.names[index]).name
+
+
+def write_walk(folder: Path, frames: Iterable[Frame]) -> None:
+    """The folder appears only when it is whole."""
+    draft, poses = folder.with_name(f".{uuid.uuid4().hex}"), {}
+    try:
+        for number, (position, image, distance) in enumerate(frames, 1):
+            name, matrix = f"frame_{number:04}.png", np.eye(4)
+            matrix[:3, 3] = position
+            poses[f"{PICTURES}/{name}"] = {"transform_matrix": matrix.round(6).tolist()}
+            layers = {PICTURES: image}
+            if distance is not None:
+                layers[DEPTHS] = np.rint(1000 * distance * (distance < 65)).astype(np.uint16)
+            for kind, pixels in layers.items():
+                (draft / kind).mkdir(parents=True, exist_ok=True)
+                Image.fromarray(pixels).save(draft / kind / name, compress_level=1)
+        (draft / POSES).write_text(json.dumps({"per_image": poses}), "utf-8")
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def scene_folders(root: Path, part: str = "train") -> list[Path]:
+    """Those that the split lists under `part`. With no split file, all are for training."""
+    if (root / SPLIT).exists():
+        with reading(root / SPLIT, 'a split, with lists "train" and "test"', KeyError, TypeError):
+            return [root / name for name in json.loads((root / SPLIT).read_bytes())[part]]
+    return sorted(file.parent for file in root.glob(f"[!.]*/{POSES}")) if part == "train" else []
+
+
+def add_to_split(root: Path, name: str, part: str) -> None:
+    with locked(root / ".split"):
+        split = {
+            key: [folder.name for folder in scene_folders(root, key) if folder.name != name]
+            for key in ("train", "test")
+        }
+        split[part] = sorted([*split[part], name])
+        with atomic(root / SPLIT) as (draft,):
+            draft.write_text(json.dumps(split, indent=1), "utf-8")
