@@ -24,7 +24,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
 from panoroam.core.base.device import choose_device, compiler_fault, half_precision, spare_memory
-from panoroam.core.base.settings import REALTIME_PRESETS, SAMPLER_PRESETS, SamplerSettings
+from panoroam.core.base.settings import REALTIME_PRESETS, REFINE_PRESETS, SAMPLER_PRESETS, SamplerSettings
 from panoroam.core.jobs.report import hardware, versions
 from panoroam.core.omniroam import cost, preview, realtime, refine, solver
 from panoroam.core.omniroam.checkpoint import Checkpoint
@@ -36,7 +36,8 @@ from panoroam.core.omniroam.spec import Spec
 
 STAGES, PRESETS, SEGMENTS = ("preview", "refine", "realtime"), ("paper", "standard", "draft"), 8
 WINDOW = refine.windows(SEGMENTS, 81)[3]  # a middle segment, which has the most frames that cannot be pooled
-POOLED = {"preview": preview.pool_still(21), "refine": refine.pool_empty(WINDOW, 81)}
+POOLED = refine.pool_empty(WINDOW, 81)
+SETTINGS = {"preview": SAMPLER_PRESETS, "refine": REFINE_PRESETS, "realtime": REALTIME_PRESETS}
 CAP = 12e9
 
 
@@ -188,10 +189,6 @@ def random_codec(dim, device, dtype):
         return Codec({name: 0.02 * torch.randn(shape) for name, shape in vae_shapes(dim).items()}, "", device, dtype)
 
 
-def stand_ins(stage, pool):
-    return POOLED[stage] if pool else None
-
-
 def one_step(model, network, pool, guided):
     spec, settings = model.spec, SamplerSettings(steps=1, guidance=5 if guided else 1)
     z, contexts = latents(spec), [torch.randn(1, 8, spec.text_dim)] * 2
@@ -200,7 +197,7 @@ def one_step(model, network, pool, guided):
         if spec.stage == "preview"
         else Conditions(scene=refine.global_context(z))
     )
-    list(preview.sample(model, network, z, z, contexts, conditions, settings, stand_ins(spec.stage, pool)))
+    list(preview.sample(model, network, z, z, contexts, conditions, settings, POOLED if pool else None))
 
 
 def rollout(model, network, codec, settings):
@@ -232,7 +229,7 @@ def codec_calls(codec, spec, scale=1):
 
 
 def whole_video(stage, preset, sampling, vae):
-    settings = (REALTIME_PRESETS if stage == "realtime" else SAMPLER_PRESETS)[preset]
+    settings = SETTINGS[stage][preset]
     clip = sampling + vae["wrapped" if settings.wrap else "decode"]
     if stage == "refine":
         return SEGMENTS * clip + vae["encode"] + (0 if settings.pool else vae["tiled"])
@@ -254,7 +251,7 @@ def ours(size, device, compiled):
                     settings = REALTIME_PRESETS[preset]
                     sampling = seconds(lambda m=model, n=network, s=settings: drain(rollout(m, n, codec, s)), device)
                 else:
-                    settings, sampling = SAMPLER_PRESETS[preset], 0
+                    settings, sampling = SETTINGS[stage][preset], 0
                     guided = len(solver.guided_steps(settings))
                     for kind, count in (
                         ((settings.pool, True), guided),
@@ -361,8 +358,8 @@ def counted(device):
                 if stage == "realtime":
                     work = cost.realtime_work(spec, spec.width, REALTIME_PRESETS[preset])
                 else:
-                    settings = SAMPLER_PRESETS[preset]
-                    work = cost.sampling_work(spec, spec.width, settings, stand_ins(stage, settings.pool))
+                    settings = SETTINGS[stage][preset]
+                    work = cost.sampling_work(spec, spec.width, settings, POOLED if settings.pool else None)
                 totals[stage, preset] = whole_video(stage, preset, work.total, vae) / 1e15
     baseline = {stage: released_operations(FULL.spec(stage)) / 1e15 for stage in STAGES}
     show("Counted at full size", totals, {"as released": baseline}, "PFLOP")

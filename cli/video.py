@@ -71,7 +71,7 @@ def video(
     shift: Annotated[float | None, by_preset("Higher spends more steps at high noise.")] = None,
     guidance: Annotated[float | None, by_preset("1 skips the negative prompt, and halves the time.")] = None,
     guide_every: Annotated[int | None, by_preset("Steps between passes with the negative prompt.")] = None,
-    pool: Annotated[bool | None, by_preset("Compute few of the source frames that are alike.")] = None,
+    pool: Annotated[bool | None, by_preset("Compute few of refine's empty source frames.")] = None,
     wrap: Annotated[bool | None, by_preset("Decode across the seam.")] = None,
     enlarge: Annotated[Enlarge | None, by_preset("How refine's source is enlarged; bicubic is as in training.")] = None,
     realtime_steps: Annotated[int | None, by_preset("From 1 to 4.")] = None,

@@ -8,6 +8,7 @@ from ..core.base.notes import logger
 from ..core.base.settings import (
     DEFAULT_ROAM_PRESET,
     REALTIME_PRESETS,
+    REFINE_PRESETS,
     SAMPLER_PRESETS,
     Preset,
     RealtimeSettings,
@@ -219,7 +220,7 @@ class RefineSampler(io.ComfyNode):
 
         (source, plan), settings = (
             segments,
-            SAMPLER_PRESETS[preset].override(**overrides(steps=steps, guidance=guidance)),
+            REFINE_PRESETS[preset].override(**overrides(steps=steps, guidance=guidance)),
         )
         with host.showing_notes(cls.hidden.unique_id):
             rig = make_rig("refine", model, vae, [positive, negative], width or None)

@@ -143,7 +143,7 @@ def test_stand_ins_are_exact_where_frames_cannot_be_told_apart(monkeypatch):
 
     torch.testing.assert_close(flow([0, 1, 2, 3, 4, 6, 6, 6, 8, 9]), flow(None))
     assert (flow([0, 1, 2, 3, 4, 5, 6, 8, 8, 8]) - flow(None)).abs().max() > 1e-3
-    assert preview.pool([True] * 4 + [False] * 2 + [True], 3) == [1, 1, 3, 3, 4, 5, 6]
+    assert refine.pool([True] * 4 + [False] * 2 + [True], 3) == [1, 1, 3, 3, 4, 5, 6]
 
 
 def test_attention_in_chunks_is_attention():
@@ -256,7 +256,7 @@ def test_the_estimate_counts_what_torch_counts(preset, tmp_path):
     source, contexts = torch.randn(1, 16, 21, 8, 16), [torch.randn(1, 3, 8)] * 2
     clip, sampler = clips.shape_clip("forward", Spec("preview"), 1), SAMPLER_PRESETS[preset].override(steps=4)
     model = load_model(reread(weights_of("preview"), tmp_path / "a.pt"), CPU, torch.float32)
-    stand_ins = preview.pool_still(21) if sampler.pool else None
+    stand_ins = refine.pool_empty(range(20, 31), 81) if preset == "draft" else None
     with model.running(0) as network:
         steps = preview.sample(model, network, source, source, contexts, clip.conditions(), sampler, stand_ins)
         assert cost.sampling_work(model.spec, 128, sampler, stand_ins).total == pytest.approx(

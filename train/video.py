@@ -45,6 +45,7 @@ class VideoModel(Limited):
     bell: bool = True  # weigh middling noise most; but a model from scratch learns its conditions at high noise
     both_ways: bool = False  # also walk each walk backwards
     preview_width: int = limited(960, 16, 2880)  # refine's sources are degraded to it
+    preview: str = ""  # a preview model whose clips are refine's sources, in place of degraded true ones
     # Of the distribution matching phase:
     critic_share: float = limited(0.4, 0, 100)  # of the rate
     critic_steps: int = limited(10, 1, 100)  # for each of the previewer's
@@ -87,7 +88,7 @@ class VideoTrainer(Trainer):
         }
         cache = config.root / options.prompts if options.prompts else models.cache_folder() / "prompts"
         found = text.embed_with_files([options.caption, NEGATIVE_PROMPT], cache, device)
-        self.contexts = [full_context(context, spec).to(device) for context in found]
+        self.contexts = [full_context(context, spec).to(device, torch.float32) for context in found]
         walks = [[folder.name for folder in clips.folders] for clips in self.clips.values()]
         self.identity = self.codec.identity, walks, spec.frames, spec.width, options.both_ways, options.preview_width
 

@@ -219,7 +219,7 @@ class SamplerSettings(Limited):
     shift: float = limited(3.0, 1.0, 20.0)
     guidance: float = limited(5.0, 1.0, 20.0)
     guide_every: int = limited(1, 1, 1000)  # steps between passes with the negative prompt
-    pool: bool = False  # compute few of the source frames that are alike, and take refine's context untiled
+    pool: bool = False  # in refine: compute few of the empty source frames, and take the context untiled
     wrap: bool = True  # decode across the seam
     enlarge: Enlarge = "bilinear"  # of refine's source: as the released command does, or bicubic as in training
 
@@ -249,10 +249,11 @@ class PairSettings(Limited):
 
 
 SAMPLER_PRESETS: dict[str, SamplerSettings] = {
-    "draft": SamplerSettings(steps=12, guide_every=2, pool=True),
+    "draft": SamplerSettings(steps=8, guide_every=2),
     "standard": SamplerSettings(),
     "paper": SamplerSettings(steps=50, solver="euler", shift=5.0, wrap=False),
 }
+REFINE_PRESETS = SAMPLER_PRESETS | {"draft": SamplerSettings(steps=12, guide_every=2, pool=True)}
 REALTIME_PRESETS: dict[str, RealtimeSettings] = {
     "draft": RealtimeSettings(steps=2, history=9),
     "standard": RealtimeSettings(),

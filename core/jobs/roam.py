@@ -16,7 +16,7 @@ from ..omniroam import cost, pixels
 from ..omniroam.clips import Clip, at_own_pace, doubts, shape_clip, split
 from ..omniroam.codec import Codec
 from ..omniroam.network import Network
-from ..omniroam.preview import pool_still, sample
+from ..omniroam.preview import sample
 from ..omniroam.realtime import roll_out
 from ..omniroam.solver import noise
 from ..omniroam.spec import Spec
@@ -65,7 +65,7 @@ class Roam:
         if isinstance(self.settings, RealtimeSettings):
             work = cost.realtime_work(spec, width, self.settings)
         else:
-            work = cost.sampling_work(spec, width, self.settings, self._stand_ins(len(self.start) == 1))
+            work = cost.sampling_work(spec, width, self.settings)
         work += self.rig.codec_work(cost.DECODE + (cost.ENCODE_STILL if len(self.start) == 1 else cost.ENCODE))
         left = sum(not piece.path.exists() for piece in self._pieces)
         self.rig.announce(left, len(self._pieces), "clip", work, at_once=len(self.seeds))
@@ -103,10 +103,6 @@ class Roam:
     def _first_source(self) -> Tensor:
         return encode_lead_in(self.start, self._meter.codec, self.rig.model.spec)
 
-    def _stand_ins(self, still: bool) -> list[int] | None:
-        pooled = still and isinstance(self.settings, SamplerSettings) and self.settings.pool
-        return pool_still(self.rig.model.spec.latent_frames) if pooled else None
-
     def _memory(self) -> int:
         rig, settings = self.rig, self.settings
         return rig.memory() + (
@@ -125,12 +121,10 @@ class Roam:
         self._meter.report(piece)
         with rig.model.running(self._memory()) as network:
             source = encode_lead_in(frames, self._meter.codec, rig.model.spec) if clip else self._first_source
-            latents = self._sample(piece, network, source, len(frames) == 1, self.clips[clip], seed)
+            latents = self._sample(piece, network, source, self.clips[clip], seed)
             self._meter.save(latents, self.settings.wrap, path)
 
-    def _sample(
-        self, piece: int, network: Network, source: Tensor, still: bool, clip: Clip, seed: int
-    ) -> Iterator[Tensor]:
+    def _sample(self, piece: int, network: Network, source: Tensor, clip: Clip, seed: int) -> Iterator[Tensor]:
         meter, contexts, settings, spec = self._meter, self.rig.contexts, self.settings, self.rig.model.spec
         if isinstance(settings, RealtimeSettings):
             draws = noise(seed, (1, spec.channels, spec.block, *source.shape[3:]))
@@ -141,5 +135,5 @@ class Roam:
                 yield block
         else:
             start, conditions = next(noise(seed, source.shape)), clip.conditions()
-            steps = sample(meter.model, network, start, source, contexts, conditions, settings, self._stand_ins(still))
+            steps = sample(meter.model, network, start, source, contexts, conditions, settings)
             yield from meter.follow(piece, steps)

@@ -11,6 +11,7 @@ from ..base.settings import (
     NEGATIVE_PROMPT,
     REALTIME_PRESETS,
     REALTIME_PROMPT,
+    REFINE_PRESETS,
     SAMPLER_PRESETS,
     Enlarge,
     FirstStage,
@@ -29,8 +30,8 @@ from ..trajectory.shapes import SHAPES, shape_or_file
 from ..trajectory.trajectory import Trajectory
 
 OF_STAGES = {  # options, and the stages that use them
-    ("final_speed", "segments", "redo", "refine_from", "refine_width", "refine_model", "enlarge"): {"refine"},
-    ("solver", "shift", "guidance", "guide_every", "pool"): {"preview", "refine"},
+    ("final_speed", "segments", "redo", "refine_from", "refine_width", "refine_model", "enlarge", "pool"): {"refine"},
+    ("solver", "shift", "guidance", "guide_every"): {"preview", "refine"},
     ("realtime_steps", "history"): {"realtime"},
 }
 
@@ -121,10 +122,12 @@ class VideoOptions(Limited):
 
     def settings(self, stage: Stage) -> SamplerSettings | RealtimeSettings:
         if stage != "realtime":
-            return self.sampler()
+            return self.sampler(stage)
         own_steps = self.steps if self.stage == "realtime" and self.realtime_steps is None else self.realtime_steps
         return REALTIME_PRESETS[self.preset].override(steps=own_steps, history=self.history, wrap=self.wrap)
 
-    def sampler(self) -> SamplerSettings:
+    def sampler(self, stage: Stage = "refine") -> SamplerSettings:
         changes = {setting.name: getattr(self, setting.name) for setting in fields(SamplerSettings)}
-        return SAMPLER_PRESETS[self.preset].override(**changes)
+        if stage != "refine":  # these would only keep a preview from being found again
+            changes |= {"pool": None, "enlarge": None}
+        return (REFINE_PRESETS if stage == "refine" else SAMPLER_PRESETS)[self.preset].override(**changes)

@@ -48,7 +48,7 @@ def _think(spec: Spec, tokens: int) -> Work:
     return Work(4 * tokens * spec.text_rows * spec.dim, 4 * tokens * spec.dim * (spec.dim + spec.ffn_dim))
 
 
-def sampling_work(spec: Spec, width: int, settings: SamplerSettings, stand_ins: Sequence[int] | None) -> Work:
+def sampling_work(spec: Spec, width: int, settings: SamplerSettings, stand_ins: Sequence[int] | None = None) -> Work:
     target = spec.latent_frames * spec.tokens(width)
     carried = target + (len(set(stand_ins)) * spec.tokens(width) if stand_ins else target)
     queries = [carried] * (spec.num_layers - 1) + [target]

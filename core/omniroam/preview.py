@@ -1,9 +1,7 @@
 """Sampling beside a clean source clip, which preview and refine both do."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,8 +9,6 @@ from ..base.settings import SamplerSettings
 from .model import Model
 from .network import Conditions, Network
 from .solver import Step, as_trained, solve
-
-POOL_STILL, POOL_EMPTY = 5, 9  # the most source frames that one stands in for
 
 
 def sample(
@@ -35,18 +31,3 @@ def sample(
         return network.predict(both, timestep, read, conditions, model.attend, wanted=frames, stand_ins=of_all)
 
     return solve(flows, noise.to(model.device), settings, rounding)
-
-
-def pool(alike: Sequence[bool], most: int) -> list[int]:
-    """Stand-ins: runs of frames that are alike are cut into groups, and each group's middle frame stands for it."""
-    stand_ins: list[int] = []
-    for poolable, frames in groupby(range(len(alike)), alike.__getitem__):
-        run = list(frames)
-        for group in np.array_split(run, -(-len(run) // most) if poolable else len(run)):
-            stand_ins += [int(group[len(group) // 2])] * len(group)
-    return stand_ins
-
-
-def pool_still(frames: int) -> list[int]:
-    """The first latent encodes one picture and the others four, so it is unlike them."""
-    return pool([index > 0 for index in range(frames)], POOL_STILL)

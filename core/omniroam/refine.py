@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
 
 import numpy as np
 import torch
@@ -12,8 +12,8 @@ from torch.nn.functional import avg_pool1d
 
 from ..base.errors import InputError, require_range
 from ..base.settings import MAX_SEED, MAX_SEGMENTS
-from .preview import POOL_EMPTY, pool
 
+POOL_EMPTY = 9  # the most source frames that one stands in for
 CONTEXT_TILE, CONTEXT_STRIDE = (34, 34), (18, 16)  # in latents: the global context is taken from a tiled encoding
 
 
@@ -45,6 +45,16 @@ def latent_mask(window: range, frames: int) -> Tensor:
 
 def visible(latents: Tensor, window: range, frames: int) -> Tensor:
     return latents * latent_mask(window, frames)[:, None, None]
+
+
+def pool(alike: Sequence[bool], most: int) -> list[int]:
+    """Stand-ins: runs of frames that are alike are cut into groups, and each group's middle frame stands for it."""
+    stand_ins: list[int] = []
+    for poolable, frames in groupby(range(len(alike)), alike.__getitem__):
+        run = list(frames)
+        for group in np.array_split(run, -(-len(run) // most) if poolable else len(run)):
+            stand_ins += [int(group[len(group) // 2])] * len(group)
+    return stand_ins
 
 
 def pool_empty(window: range, frames: int) -> list[int]:

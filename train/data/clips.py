@@ -60,8 +60,7 @@ class Clips:
         return {
             "source": self._pictures(walk, order[start - lead : start]),
             "target": self._pictures(walk, order[start + offsets]),
-            "camera": as_trained(camera_of(walk.positions[order[start + offsets]])),
-            "speed": as_trained(log_speed(torch.tensor([speed]))),
+            **_steering(walk.positions[order[start + offsets]], speed),
         }
 
     def refine(self, index: int) -> dict[str, Tensor]:
@@ -77,6 +76,7 @@ class Clips:
             "source": self._pictures(walk, order[offsets]),
             "target": torch.stack(list(pixels.retime(spanned, len(spanned), self.frames))).round().byte(),
             "mask": latent_mask(window, self.frames),
+            **_steering(walk.positions[order[offsets]], speed),
         }
 
     def _walk(self, rng: np.random.Generator) -> tuple[Walk, np.ndarray]:
@@ -102,6 +102,10 @@ class Clips:
             return fitted[0].movedim(0, -1).add(1).mul(127.5).round().byte()
 
         return torch.stack([read(index) for index in indices])
+
+
+def _steering(positions: np.ndarray, speed: float) -> dict[str, Tensor]:
+    return {"camera": as_trained(camera_of(positions)), "speed": as_trained(log_speed(torch.tensor([speed])))}
 
 
 def _fast(rng: np.random.Generator) -> float:

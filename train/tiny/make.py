@@ -37,7 +37,7 @@ def make_video_models(out: Path, progress: Progress) -> None:
     if not (out / "codec.safetensors").exists():
         bases.write_prompts(out / "prompts")
         bases.train_codec(out / "walks", out / "codec.safetensors", BASE_STEPS, progress)
-    for kind in PreviewTrainer, RefineTrainer, SelfForcingTrainer:
+    for kind in PreviewTrainer, SelfForcingTrainer, RefineTrainer:
         train(kind, "tiny", out=out / kind.name, data=out, device="cpu", progress=progress)
 
 
@@ -59,6 +59,9 @@ def gather(out: Path) -> Path:
         *(out / name / f"{name}.safetensors" for name in ("preview", "refine", "self-forcing", "inpaint")),
     ):
         shutil.copy(file, models)
+    for file in models.rglob("*.json"):  # diffusers notes there the folder that it loaded from
+        kept = {key: value for key, value in json.loads(file.read_text("utf-8")).items() if key != "_name_or_path"}
+        file.write_text(json.dumps(kept, indent=1) + "\n", "utf-8")
     for file in models.rglob("*.safetensors"):
         with safe_open(file, "pt") as opened:
             metadata = opened.metadata()
