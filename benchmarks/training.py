@@ -1,12 +1,13 @@
 """A training step of each trainer for one sample, beside the time that one worker takes to load a sample.
 
 Loading is always at full size. Steps are at full size on a GPU, with random weights; on a CPU they are scaled down as
-in video.py, and the least that a full-size step could take is counted instead.
+in video.py and to two blocks, and the least that a full-size step could take is counted instead.
 """
 
 import argparse
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -105,7 +106,7 @@ def step(kind, loss, model, root, device):
 
 
 def steps(root, device):
-    size = FULL if device.type == "cuda" else REDUCED
+    size = FULL if device.type == "cuda" else replace(REDUCED, network=REDUCED.network | {"num_layers": 2})
     save_file(
         {name: 0.02 * torch.randn(shape) for name, shape in vae_shapes(size.vae_dim).items()}, root / "vae.safetensors"
     )

@@ -54,6 +54,21 @@ def test_a_walk_is_steady_level_clear_and_shows_its_place(tmp_path):
         walks(out=tmp_path, rooms=1, first_room=4, frames=10, width=64)
 
 
+def test_a_data_set_keeps_its_split_and_refuses_another_source_of_the_same_name(tmp_path):
+    for folder, side in ("a", 2), ("b", 3):
+        (tmp_path / folder).mkdir()
+        trimesh.creation.box(bounds=[[-side, 0, -2], [side, 3, 2]]).export(tmp_path / folder / "scene.ply")
+    (out := tmp_path / "set").mkdir()
+    (out / "split.json").write_text('{"train": ["old/x"], "val": ["y"]}')
+    options = {"out": out, "frames": 4, "width": 64}
+    for _ in range(2):
+        walks([tmp_path / "a/scene.ply"], **options)
+    for folder, changes in ("b", {}), ("a", {"test": True}), ("a", {"floor": 0.1}):
+        with pytest.raises(panoroam.InputError, match="another source"):
+            walks([tmp_path / folder / "scene.ply"], **options, **changes)
+    assert json.loads((out / "split.json").read_text()) == {"train": ["old/x", "scene_walk0"], "val": ["y"], "test": []}
+
+
 def test_waypoints_cover_half_the_floor():
     ground = np.random.default_rng(0).uniform((0, 0, 0), (4, 0, 4), (20_000, 3))
     cells = free_cells(ground, None, "")

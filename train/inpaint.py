@@ -51,7 +51,7 @@ class InpaintTrainer(Trainer):
         faces = {name: Faces.of(root, self.painter.size) for name, root in config.sources.items()}
         self.readers = dict(faces)
         weights = [fingerprint_weights(part.state_dict()) for part in (pipeline.vae, pipeline.unet)]
-        self.identity = weights, [[folder.name for folder in found.folders] for found in faces.values()]
+        self.identity = weights, [found.stamps() for found in faces.values()]
 
     def adapt(self) -> MotionUNet:
         return MotionUNet(self.pipeline.unet, self.options.rank)

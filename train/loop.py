@@ -1,9 +1,12 @@
 """The loop that all trainers share: data-parallel on accelerate, with exact resume."""
 
 import math
+import os
+import shutil
 from collections.abc import Iterator
 from contextlib import nullcontext
 from copy import deepcopy
+from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -25,6 +28,8 @@ from .config import SHIPPED, Config, Phase
 from .feed import Feed, Reader, Sample, Tensors
 
 STATE_VERSION = 1
+PATIENCE = timedelta(hours=6)  # for the slowest process: a teacher's path that is not yet cached takes minutes
+SPARE_DISK = 50e9  # bytes that the cache leaves free; a full-size state is saved beside the one that it replaces
 
 
 class Trainer(nn.Module):
@@ -80,7 +85,7 @@ def train(
     progress: Progress = silent,
 ) -> Path:
     """Train into the folder `out`, or go on with the run that is there. `config` is a file, `paper` or `tiny`."""
-    from accelerate import Accelerator, DistributedDataParallelKwargs
+    from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 
     shipped = config in ("paper", "tiny")
     file = SHIPPED / f"{kind.name}-{config}.toml" if shipped else Path(config)
@@ -90,8 +95,13 @@ def train(
     on = choose_device(device)
     if on.type == "cuda":
         torch.cuda.set_device(on)
-    unused = DistributedDataParallelKwargs(find_unused_parameters=len(kind.losses) > 1)
-    accelerator = Accelerator(cpu=on.type == "cpu", kwargs_handlers=[unused])
+    sharing = DistributedDataParallelKwargs(
+        find_unused_parameters=len(kind.losses) > 1, gradient_as_bucket_view=True, broadcast_buffers=False
+    )
+    # Precision and accumulation are this loop's own, whatever accelerate's launcher was told.
+    os.environ.pop("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", None)
+    handlers = [sharing, InitProcessGroupKwargs(timeout=PATIENCE)]
+    accelerator = Accelerator(cpu=on.type == "cpu", mixed_precision="no", kwargs_handlers=handlers)
     torch.manual_seed(settings.run.seed)
     return Loop(kind(settings, accelerator.device), accelerator, Path(out), progress).run()
 
@@ -119,29 +129,29 @@ class Loop:
             for matrix in (True, False)
         ]
         self.optimiser = torch.optim.AdamW(groups, betas=(float(run.beta1), run.beta2), fused=True)
-        start = fingerprint_weights(trainer.state_dict())
-        self.identity = fingerprint(run, self.config.model, trainer.identity, start, list(self.config.sources))
+        changing = self._changing()  # restored anyway, and their start may round otherwise on another machine
+        fixed = fingerprint_weights({name: v for name, v in trainer.named_parameters() if name not in changing})
+        self.identity = fingerprint(run, self.config.model, trainer.identity, fixed, list(self.config.sources))
         self.step, self.named = self._restore(), set[str]()
+        if (accelerator.gather(torch.tensor([self.step], device=accelerator.device)) != self.step).any():
+            raise InputError(out, "does not hold the same run for every process", "Use a folder that they all share")
 
     def run(self) -> Path:
         from torch.utils.tensorboard import SummaryWriter
 
         accelerator, config, leader = self.accelerator, self.config, self.accelerator.is_main_process
-        parallel, samples = accelerator.prepare_model(self.trainer), self._samples()
+        parallel, samples = accelerator.prepare_model(self.trainer), map(self._prepared, self._samples())
         self.out.mkdir(parents=True, exist_ok=True)
         with SummaryWriter(self.out / "logs", purge_step=self.step + 1) if leader else nullcontext() as board:
             while self.step < config.steps:
                 self.progress(self.trainer.name.capitalize(), self.step, config.steps)
-                mine = [
-                    self._prepared(sample) for sample in islice(samples, config.run.batch // accelerator.num_processes)
-                ]
-                losses = self._update(parallel, mine)
+                losses, shown = self._update(parallel, samples)
                 self.step += 1
                 if board:
                     for name, value in losses.items():
                         board.add_scalar(f"loss/{name}", value, self.step)
                     if self.step % config.machine.save_every == 0 or self.step == config.steps:
-                        self._save(board, mine[0][0])
+                        self._save(board, shown)
         self.progress(self.trainer.name.capitalize(), config.steps, config.steps)
         result = self.trainer.export(self.out) if leader else self.out
         accelerator.wait_for_everyone()
@@ -166,25 +176,31 @@ class Loop:
         if not sample.prepared:
             made = self.trainer.prepare(tensors, self.config.phase_at(self.step)[0])
             tensors = {name: value.cpu().contiguous() for name, value in made.items()}
-        if sample.file and not sample.file.exists():
+        if sample.file and not sample.file.exists() and self._has_room():
             sample.file.parent.mkdir(parents=True, exist_ok=True)
             with atomic(sample.file) as (draft,):
                 save_file(tensors, draft)
         return tensors, sample.seed
 
-    def _update(self, parallel: nn.Module, samples: list[tuple[Tensors, int]]) -> dict[str, float]:
+    def _has_room(self) -> bool:
+        disk = shutil.disk_usage(self.out)
+        return disk.free > min(SPARE_DISK, disk.total / 50)
+
+    def _update(self, parallel: nn.Module, samples: Iterator[tuple[Tensors, int]]) -> tuple[dict[str, float], Tensors]:
+        """The losses, and one of the samples. Each is taken only when needed, so that workers load meanwhile."""
         accelerator, config, totals = self.accelerator, self.config, dict[str, Any]()
         size, half = config.machine.micro_batch, config.run.precision == "bf16"
-        for start in range(0, len(samples), size):
-            tensors, seeds = zip(*samples[start : start + size], strict=True)
+        share = config.run.batch // accelerator.num_processes
+        for start in range(0, share, size):
+            tensors, seeds = zip(*islice(samples, min(size, share - start)), strict=True)
             batch = {name: value.to(accelerator.device) for name, value in default_collate(list(tensors)).items()}
-            with nullcontext() if start + size >= len(samples) else accelerator.no_sync(parallel):
+            with nullcontext() if start + size >= share else accelerator.no_sync(parallel):
                 # Cached casts would lose the gradient of a weight that a pass without gradients used first.
                 with torch.autocast(accelerator.device.type, torch.bfloat16, half, cache_enabled=False):
                     losses = parallel(batch, [torch.Generator().manual_seed(seed) for seed in seeds], self.step)
-                accelerator.backward(sum(losses.values()) * len(seeds) / len(samples))
+                accelerator.backward(sum(losses.values()) * len(seeds) / share)
             for name, value in losses.items():
-                totals[name] = totals.get(name, 0) + value.detach() * len(seeds) / len(samples)
+                totals[name] = totals.get(name, 0) + value.detach() * len(seeds) / share
         norms = [torch.nn.utils.clip_grad_norm_(values, config.run.clip) for values in self.parts]
         if not all(norm.isfinite() for norm in norms):
             raise InputError(
@@ -197,7 +213,7 @@ class Loop:
         self.optimiser.step()
         self.optimiser.zero_grad()
         self.trainer.after_step(self.step)
-        return {name: accelerator.reduce(value, "mean").item() for name, value in totals.items()}
+        return {name: accelerator.reduce(value, "mean").item() for name, value in totals.items()}, tensors[0]
 
     def _changing(self) -> Tensors:
         trained = {name: value for name, value in self.trainer.named_parameters() if value.requires_grad}

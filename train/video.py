@@ -89,7 +89,7 @@ class VideoTrainer(Trainer):
         cache = config.root / options.prompts if options.prompts else models.cache_folder() / "prompts"
         found = text.embed_with_files([options.caption, NEGATIVE_PROMPT], cache, device)
         self.contexts = [full_context(context, spec).to(device, torch.float32) for context in found]
-        walks = [[folder.name for folder in clips.folders] for clips in self.clips.values()]
+        walks = [clips.stamps() for clips in self.clips.values()]
         self.identity = self.codec.identity, walks, spec.frames, spec.width, options.both_ways, options.preview_width
 
     def start_network(self) -> Network:

@@ -98,7 +98,7 @@ class Block(nn.Module):
         k, v = _heads_first(_in_chunks(self.turned_keys, u, turns)), _heads_first(self.self_attn.values(u))
         del u
         if shared.recall:
-            k, v = shared.recall(self.index, k, v)
+            k, v = shared.recall(self.index, k.to(v.dtype), v)  # autocast leaves normed keys in float32
         seen = _attend_frames(shared.attend, q, k, v)
         del q, k, v
         return self.add_seen(x[:, asked], seen, gate)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +9,14 @@ import torch
 from torch import Tensor
 
 from ...core.base.errors import InputError
+from ...core.base.notes import logger
 from ...core.base.settings import MAX_SPEED
 from ...core.omniroam import pixels
 from ...core.omniroam.clips import METRES_PER_FRAME, camera_rows, in_steps, log_speed
 from ...core.omniroam.refine import latent_mask
 from ...core.omniroam.solver import as_trained
 from ...core.omniroam.spec import FRAMES_PER_LATENT
-from .layout import Walk, scene_folders
+from .layout import Walk, scene_folders, walk_stamp
 
 STILL_SHARE = 0.8  # of preview's sources
 
@@ -31,30 +31,39 @@ def camera_of(positions: np.ndarray) -> Tensor:
     return camera_rows(in_steps(positions[::FRAMES_PER_LATENT] - positions[0]))
 
 
-_read_walk = cache(Walk.read)
-
-
 @dataclass(frozen=True)
 class Clips:
     """Sample `index` is always the same clip, so that its latents can be cached."""
 
-    folders: tuple[Path, ...]
+    walks: tuple[Walk, ...]
     frames: int
     width: int
     both_ways: bool
 
     @classmethod
     def of(cls, root: Path, frames: int, width: int, both_ways: bool, part: str = "train") -> "Clips":
-        if not (folders := scene_folders(root, part)):
-            raise InputError(root, f"has no walks to {part} on", "Make some with `panoroam data walks`")
-        return cls(tuple(folders), frames, width, both_ways)
+        found = []
+        for folder in scene_folders(root, part):
+            try:
+                found.append(Walk.read(folder))
+            except InputError as error:
+                logger.warning(f"Skipped: {error}")
+        if not (walks := tuple(walk for walk in found if len(walk.names) > frames)):
+            cure = "Make some with `panoroam data walks` or `panoroam data footage`"
+            raise InputError(root, f"has no walks of over {frames} frames to {part} on", cure)
+        if len(walks) < len(found):
+            logger.warning(f"Skipped: {len(found) - len(walks)} of the walks in {root} have at most {frames} frames.")
+        return cls(walks, frames, width, both_ways)
+
+    def stamps(self) -> list[str]:
+        return list(map(walk_stamp, self.walks))
 
     def preview(self, index: int, speed: float | None = None) -> dict[str, Tensor]:
         """The target follows the source, which is mostly just its last frame."""
         rng = np.random.default_rng(index)
         walk, order = self._walk(rng)
         still, own_speed = speed is not None or rng.random() < STILL_SHARE, 1 if rng.random() < 0.5 else _fast(rng)
-        lead = 1 if still else self.frames
+        lead = 1 if still or len(order) < 2 * self.frames else self.frames
         offsets, speed = self._offsets(walk, speed or own_speed, len(order) - lead)
         start = rng.integers(len(order) - lead - offsets[-1]) + lead
         return {
@@ -80,7 +89,7 @@ class Clips:
         }
 
     def _walk(self, rng: np.random.Generator) -> tuple[Walk, np.ndarray]:
-        walk = _read_walk(self.folders[rng.integers(len(self.folders))])
+        walk = self.walks[rng.integers(len(self.walks))]
         order = np.arange(len(walk.names))
         return walk, order[::-1] if rng.random() < 0.5 and self.both_ways else order
 
@@ -88,8 +97,6 @@ class Clips:
         """And the speed that they give: no lower than the walk's own, and no higher than fits in `room` frames."""
         own = max(round(walk.spacing / METRES_PER_FRAME, 1), 0.1)
         stride = min(max(speed / own, 1), (room - 1) / (self.frames - 1))
-        if stride < 1:
-            raise InputError(walk.folder, f"has only {len(walk.names)} frames", f"Give {2 * self.frames} or more")
         return pick(stride, self.frames), stride * own
 
     def _pictures(self, walk: Walk, indices: np.ndarray) -> Tensor:

@@ -18,7 +18,7 @@ from ...core.omniroam.clips import METRES_PER_FRAME
 from ...core.sphere.directions import length, panorama_rays
 from ...core.sphere.images import Sampler, resize
 from ...core.video.video import Video, read_video
-from .layout import SPLIT, Frame, add_to_split, write_walk
+from .layout import SPLIT, Frame, adding, stamp, write_walk
 
 FEWEST = 42  # frames in a clip
 PIECE = 900  # frames solved at once, which bounds the solver's cost and its drift
@@ -40,6 +40,7 @@ def footage(
     root, metres = Path(out), DepthSettings().override(camera_height=camera_height).camera_height
     made, reasons = list[Path](), list[InputError]()
     for video in _open(videos, root, width):
+        origin, height = stamp(video.path), width // 2 if width else video.height
         for found in _clips(video, metres, progress):
             if isinstance(found, InputError):
                 logger.warning("Left out %s", found)
@@ -47,10 +48,9 @@ def footage(
                 continue
             poses, clip = found
             made.append(folder := root / f"{video.path.stem}_frame{poses.frames[clip[0]]}")
-            if not folder.exists():
-                height = width // 2 if width else video.height
-                write_walk(folder, _levelled(video, poses, track(clip, folder.name, progress), clip[0], height))
-            add_to_split(root, folder.name, "test" if test else "train")
+            with adding(folder, "test" if test else "train", origin, metres, height):
+                if not folder.exists():
+                    write_walk(folder, _levelled(video, poses, track(clip, folder.name, progress), clip[0], height))
     if not made:
         subject, cause, cure = reasons[0].args
         raise InputError(subject, cause + (", and nothing else was usable" if reasons[1:] else ""), cure)

@@ -1,18 +1,21 @@
 """OmniRoam's layout: ROOT/SCENE/pano_camera0/frame_0001.png..., SCENE/transforms.json, and ROOT/split.json."""
 
+import hashlib
 import json
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from ...core.base.errors import InputError
 from ...core.base.files import atomic, reading
-from ...core.base.store import locked
+from ...core.base.store import fingerprint, locked
 from ...core.panorama.files import read_panorama
 from ...core.sphere.directions import length
 
@@ -70,20 +73,48 @@ def write_walk(folder: Path, frames: Iterable[Frame]) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def stamp(*files: Path) -> str:
+    """Of what the files hold, wherever they are. One that cannot be read is named when it is needed."""
+    digest = hashlib.sha256()
+    for file in files:
+        with suppress(OSError), file.open("rb") as opened:
+            while block := opened.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()
+
+
+def walk_stamp(walk: Walk) -> str:
+    return stamp(walk.folder / POSES, walk.folder / walk.names[0])
+
+
+def _read_split(root: Path) -> dict[str, Any]:
+    """With no split file, all are for training."""
+    if not (root / SPLIT).exists():
+        return {"train": sorted(file.parent.name for file in root.glob(f"[!.]*/{POSES}")), "test": []}
+    with reading(root / SPLIT, 'a split, with lists "train" and "test"', KeyError, TypeError):
+        split = json.loads((root / SPLIT).read_bytes())
+        return split | {part: list(map(str, split.get(part, []))) for part in ("train", "test")}
+
+
 def scene_folders(root: Path, part: str = "train") -> list[Path]:
-    """Those that the split lists under `part`. With no split file, all are for training."""
-    if (root / SPLIT).exists():
-        with reading(root / SPLIT, 'a split, with lists "train" and "test"', KeyError, TypeError):
-            return [root / name for name in json.loads((root / SPLIT).read_bytes())[part]]
-    return sorted(file.parent for file in root.glob(f"[!.]*/{POSES}")) if part == "train" else []
+    return [root / name for name in _read_split(root)[part]]
 
 
-def add_to_split(root: Path, name: str, part: str) -> None:
+@contextmanager
+def adding(folder: Path, part: str, *origin: Any) -> Iterator[None]:
+    """Around making a data set's `folder`, or keeping it. One that has another origin or part is refused."""
+    root, name = folder.parent, folder.name
+    record, origin_now = root / ".origins" / name, fingerprint(part, origin)
+    other = "test" if part == "train" else "train"
+    if folder.exists() and (record.read_text() != origin_now if record.exists() else name in _read_split(root)[other]):
+        cause = "was made from another source, with other settings, or for the other part of the split"
+        raise InputError(folder, cause, "Delete it, or choose another folder, name or seed")
+    record.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(record) as (draft,):
+        draft.write_text(origin_now)
+    yield
     with locked(root / ".split"):
-        split = {
-            key: [folder.name for folder in scene_folders(root, key) if folder.name != name]
-            for key in ("train", "test")
-        }
-        split[part] = sorted([*split[part], name])
+        split = _read_split(root)
+        split |= {other: [found for found in split[other] if found != name], part: sorted({*split[part], name})}
         with atomic(root / SPLIT) as (draft,):
             draft.write_text(json.dumps(split, indent=1), "utf-8")

@@ -25,7 +25,7 @@ from ...core.panorama.panorama import Panorama
 from ...core.sphere.directions import panorama_rays
 from ...core.sphere.images import Sampler, dilate
 from ...core.surface.surface import Surface
-from .layout import POSES, add_to_split, scene_folders
+from .layout import POSES, adding, scene_folders, stamp
 from .posed import SIMULATED, Posed, Rgbd, read_posed
 
 INDEX, INVALID = "pairs.json", 0.02
@@ -38,12 +38,13 @@ def pairs(sources: Sequence[str | Path], *, out: str | Path, progress: Progress 
     if len({folder.name for folder, _ in folders}) < len(folders):
         raise InputError("sources", "two folders of frames have the same name", "Rename one")
     for folder, part in folders:
-        if not (index := root / folder.name / INDEX).exists():  # it is written last, so a run resumes
-            listed = _write_pairs(read_posed(folder, settings.points), index.parent, settings, progress)
-            with atomic(index) as (draft,):
-                draft.write_text(json.dumps({"version": 1, "pairs": listed}, indent=0), "utf-8")
+        index, first = root / folder.name / INDEX, sorted(folder.rglob("*.png"))[:1]
+        with adding(index.parent, part, stamp(folder / POSES, folder / SIMULATED, *first), settings):
+            if not index.exists():  # it is written last, so a run resumes
+                listed = _write_pairs(read_posed(folder, settings.points), index.parent, settings, progress)
+                with atomic(index) as (draft,):
+                    draft.write_text(json.dumps({"version": 1, "pairs": listed}, indent=0), "utf-8")
         count += len(_read_index(index.parent))
-        add_to_split(root, folder.name, part)
     return count
 
 
@@ -114,6 +115,9 @@ class Faces:
         if not (root / "split.json").exists() or not (folders := scene_folders(root, part)):
             raise InputError(root, f"has no pairs to {part} on", "Make some with `panoroam data pairs`")
         return cls(tuple(folders), size)
+
+    def stamps(self) -> list[str]:
+        return [stamp(folder / INDEX, folder / "0.png") for folder in self.folders]
 
     def __call__(self, index: int) -> dict[str, Tensor]:
         rng = np.random.default_rng(index)

@@ -24,7 +24,7 @@ from ...core.splat.ply import read_ply
 from ...core.splat.render import Renderer
 from ...core.trajectory.grid import CELL, link, route
 from ...core.trajectory.trajectory import Trajectory
-from .layout import Frame, Walk, add_to_split, write_walk
+from .layout import Frame, adding, stamp, write_walk
 
 EYES, BAND, CLEARANCE = 1.4, 0.1, 0.4  # metres: above the floor; either side of that; and from what is in that band
 COVERED, SIGHT = 0.5, 0.6  # waypoints are added until this share of the free space is within so many metres of one
@@ -125,27 +125,18 @@ def walks(
         raise InputError("sources", "there are none", "Give meshes or splat files, or --rooms N")
     for name, source in places.items():
         place = cells = None
+        origin = stamp(source) if isinstance(source, Path) else source
         for seed in range(settings.seed, settings.seed + settings.walks):
             made.append(folder := root / f"{name}_walk{seed}")
-            if folder.exists():
-                _require_alike(Walk.read(folder), settings, depth)
-            else:
+            with adding(folder, "test" if test else "train", origin, settings.frames, settings.width, depth, floor):
+                if folder.exists():
+                    continue
                 place = place or _open(source, settings.width // 2, depth, device)
                 cells = free_cells(place.points, floor, name) if cells is None else cells
                 positions = plan_walk(cells, settings.frames, np.random.default_rng([seed, *name.encode()]))
                 write_walk(folder, _frames(place, track(positions, folder.name, progress)))
-            add_to_split(root, folder.name, "test" if test else "train")
     return made
 
 
 def _frames(place: Place, positions: Iterator[np.ndarray]) -> Iterator[Frame]:
     return ((position, *place.view(position)) for position in positions)
-
-
-def _require_alike(walk: Walk, settings: WalkDataSettings, depth: bool) -> None:
-    if (len(walk.names), len(walk.picture(0)), walk.depth_file(0).exists()) != (
-        settings.frames,
-        settings.width // 2,
-        depth,
-    ):
-        raise InputError(walk.folder, "was made with other settings", "Delete it, or choose another folder or seed")
