@@ -88,7 +88,8 @@ def test_the_template_is_the_graph_that_is_tested(server, name):
         inputs = prompt[key]["inputs"]
         linked = {socket["name"]: sources[socket["link"]] for socket in node.get("inputs", []) if socket["link"]}
         assert linked == {name: value for name, value in inputs.items() if isinstance(value, list)}
-        order = server.request(f"/object_info/{node['type']}")[node["type"]]["input_order"]["required"]
+        kinds = server.request(f"/object_info/{node['type']}")[node["type"]]["input_order"]
+        order = kinds["required"] + kinds.get("optional", [])
         widgets = sorted(
             (name for name in inputs if name not in linked), key=lambda name: order.index(name.split(".")[0])
         )

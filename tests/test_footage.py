@@ -90,7 +90,9 @@ def test_clips_are_level_even_and_never_overwritten(video, poses, tmp_path, monk
         assert np.abs(walk.picture(index) - level)[:60].mean() < 3  # above the carrier
 
     monkeypatch.setattr(footage_module, "find_poses", lambda *_, **__: poses)
-    assert footage([video.path], out=tmp_path, test=True, width=128) == [folder]
+    assert footage([video.path], out=tmp_path, test=True, width=256) == [folder]
+    with pytest.raises(InputError, match="other settings"):
+        footage([video.path], out=tmp_path, test=True, width=128)
     assert walk.picture(0).shape == (128, 256, 3)
 
 
