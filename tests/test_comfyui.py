@@ -131,6 +131,7 @@ def test_an_asymmetric_room_is_upright_unmirrored_and_as_python_builds_it(server
     [
         {"mode": "points", "mode.json": '{"points": [[0,0,0],[0,-0.5,1]]}'},
         {"mode": "shape", "mode.shape": "left", "mode.length": 1},
+        {"mode": "ring", "mode.reach": 0.4, "mode.clearance": 0.3, "surface": ["2", 0]},
     ],
 )
 def test_a_depth_image_and_a_path_of_ones_own(server, path):
