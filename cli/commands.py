@@ -1,24 +1,21 @@
 """The commands. Each hands its options, by name, to the job of the same name."""
 
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from ..core.base.settings import (
     DEMO_FOLDER,
     RoomSettings,
-    Shape,
     VideoSettings,
 )
-from . import models, scene, train, video
-from .console import say, working
+from . import export, models, render, scene, train, video
+from .console import working
 from .options import Device, Folder, Force, group, run
 
 app = group("Turn a 360 panorama into a place you can walk through.", no_args_is_help=True)
-
-SplatFile = Annotated[Path, Argument(metavar="SPLATS", help="A 3D Gaussian Splatting .ply file.")]
 
 
 @app.command()
@@ -35,37 +32,8 @@ def demo(
     scene.summarise(run("demo", locals()), out)
 
 
-for command in scene.pano, scene.scene, scene.plan, video.video:
+for command in scene.pano, scene.scene, scene.plan, video.video, render.render, export.export:
     app.command()(command)
-
-
-@app.command()
-def render(
-    splats: SplatFile,
-    path: Annotated[str, Option(metavar="FILE|SHAPE", help=f"A path.json, or: {', '.join(get_args(Shape))}.")],
-    out: Annotated[Path, Option(metavar="FILE", help="The .mp4 to write.")],
-    width: Annotated[int, Option(help="A multiple of 4.")] = VideoSettings.width,
-    frames: Annotated[
-        int | None, Option(help=f"[default: {VideoSettings.frames}, or one a point if the path is timed by frames]")
-    ] = None,
-    fps: Annotated[int, Option(help="Frames a second.")] = VideoSettings.fps,
-    length: Annotated[float, Option(help="Metres, of a named shape.")] = VideoSettings.length,
-    tint_invented: Annotated[
-        bool, Option("--tint-invented", help="Show in magenta what the panorama did not.")
-    ] = False,
-    device: Device = "auto",
-    force: Force = False,
-) -> None:
-    """Render a walk through splats as a 360 video."""
-    say(f"Wrote {run('render', locals())}")
-
-
-@app.command()
-def export(
-    splats: SplatFile, out: Annotated[Path, Option(metavar="FILE", help="The .ply to write.")], force: Force = False
-) -> None:
-    """Write splats as a standard .ply."""
-    say(f"Wrote {run('export', locals())}")
 
 
 @app.command()

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from .console import working
 
 Folder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
+SplatFile = Annotated[Path, Argument(metavar="SPLATS", help="A .ply, .spz or .splat file.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Force = Annotated[bool, Option("--force", help="Overwrite an earlier result.")]
 

@@ -2,9 +2,10 @@
 
 from comfy_api.latest import ComfyExtension, io
 
+from .export import SplatExport
 from .graph import SceneGraphNode
 from .inputs import DemoRoom, DepthFromImage, DepthFromMoge, EstimateDepth, LoadDepth
-from .outputs import RenderVideo, SaveVideo, SplatExport
+from .outputs import RenderVideo, SaveVideo
 from .panorama import DecodePanorama, PlacePhoto, WrapModel
 from .scene import BuildSurface, FitSplats, MotionInpaint, PlanPath
 from .video_inputs import EncodePrompts, LoadOmniRoam, WalkConditioning

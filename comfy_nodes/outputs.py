@@ -1,4 +1,4 @@
-"""Nodes that save splats and videos."""
+"""Nodes that save videos."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,14 +10,10 @@ from ..core.base.notes import logger
 from ..core.base.progress import track
 from ..core.base.settings import VideoSettings
 from . import host
-from .sockets import CATEGORY, VIDEO_CATEGORY, TrajectorySocket, number
+from .sockets import CATEGORY, VIDEO_CATEGORY, TrajectorySocket, number, prefix_input
 
 if TYPE_CHECKING:
     from ..core.trajectory.trajectory import Trajectory
-
-
-def _prefix(default: str) -> io.Input:
-    return io.String.Input("filename_prefix", default=default, tooltip="Under the output folder; a number is added.")
 
 
 def _player(file: Path, subfolder: str) -> ui.PreviewVideo:
@@ -39,7 +35,7 @@ class RenderVideo(io.ComfyNode):
                 number(VideoSettings, "width", "In pixels.", step=4),
                 number(VideoSettings, "frames", "A path timed by frames brings its own number."),
                 number(VideoSettings, "fps", "Frames a second."),
-                _prefix("panoroam/walk"),
+                prefix_input("panoroam/walk"),
                 io.Boolean.Input("tint_invented", default=False, optional=True, tooltip="Magenta where it is a guess."),
             ],
             outputs=[io.Video.Output(display_name="video")],
@@ -75,7 +71,7 @@ class SaveVideo(io.ComfyNode):
             category=VIDEO_CATEGORY,
             description="Saves a 2:1 video as a silent MP4 with 360 tags, which Save Video would drop.",
             is_output_node=True,
-            inputs=[io.Video.Input("video", tooltip="Of any length."), _prefix("panoroam/video")],
+            inputs=[io.Video.Input("video", tooltip="Of any length."), prefix_input("panoroam/video")],
             hidden=[io.Hidden.unique_id],
         )
 
@@ -93,34 +89,3 @@ class SaveVideo(io.ComfyNode):
         with host.showing_notes(cls.hidden.unique_id):
             logger.info(describe_seam(seam.summary()))
         return io.NodeOutput(ui=_player(file, subfolder))
-
-
-class SplatExport(io.ComfyNode):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        return io.Schema(
-            node_id="PanoRoamSplatExport",
-            display_name="Splat Export",
-            category=CATEGORY,
-            description="Saves splats as a standard .ply. Connect both outputs to Preview Splat to stand in the scene.",
-            is_output_node=True,
-            inputs=[io.Splat.Input("splat", tooltip="One scene."), _prefix("panoroam/scene")],
-            outputs=[
-                io.File3DSplatAny.Output(display_name="model_3d"),
-                io.Load3DCamera.Output(
-                    display_name="camera_info", tooltip="Where the panorama was taken, looking ahead."
-                ),
-            ],
-        )
-
-    @classmethod
-    def execute(cls, splat: Types.SPLAT, filename_prefix: str) -> io.NodeOutput:
-        from ..core.jobs.export import save_splats
-
-        file, subfolder = host.output_file(filename_prefix, ".ply")
-        save_splats(host.from_comfy(splat), file)
-        # The viewer is y up, looks down -z and orbits its target; a near target keeps it inside the room.
-        position, target = {"x": 0, "y": 0, "z": 0}, {"x": 0, "y": -0.1, "z": -0.5}
-        camera = {"position": position, "target": target, "zoom": 1, "fov": 75, "cameraType": "perspective"}
-        saved = ui.SavedResult(file.name, subfolder, io.FolderType.output)
-        return io.NodeOutput(Types.File3D(str(file), "ply"), camera, ui={"3d": [saved]})

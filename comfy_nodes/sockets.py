@@ -39,3 +39,7 @@ def overrides(**values: Any) -> dict[str, Any]:
 def preset_input() -> io.Input:
     tooltip = "draft is quick, and standard more thorough. paper uses RoamScene3D's settings and is far slower."
     return io.Combo.Input("preset", options=list(get_args(Preset)), default=DEFAULT_PRESET, tooltip=tooltip)
+
+
+def prefix_input(default: str) -> io.Input:
+    return io.String.Input("filename_prefix", default=default, tooltip="Under the output folder; a number is added.")
