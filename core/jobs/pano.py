@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from ..base.device import choose_device
 from ..base.errors import InputError
 from ..base.files import atomic, check_writable, require_suffix
 from ..base.progress import Progress, silent
-from ..panorama.files import read_colours
+from ..panorama.files import SUFFIXES, read_colours, write_panorama
 from ..panorama.panorama import Panorama
 from ..panorama.photo import Photo
 from .detail import enlarged
@@ -54,12 +52,12 @@ def pano(
 ) -> Path:
     """Generate a panorama from `prompt`, or round `photo`, into the file `out`."""
     asked, out = SceneOptions(pano_width=width, pano_steps=steps, **options), Path(out)
-    require_suffix(out, ".png", ".jpg", ".jpeg", ".webp")
+    require_suffix(out, *SUFFIXES)
     check_writable(out, force=force)
     photo, upscale = read_photo(asked), asked.settings().upscale
     shelf = Shelf(choose_device(asked.device), asked.models(), progress)
     shelf.check(*generator_models(asked), *["upscaler"] * upscale)
     panorama = generate(asked, photo, upscale, shelf)
     with atomic(out) as (draft,):
-        Image.fromarray(panorama.image).save(draft, quality=95)
+        write_panorama(panorama.image, draft)
     return out
