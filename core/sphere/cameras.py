@@ -1,4 +1,4 @@
-"""Square pinhole cameras, and the cubes made of them."""
+"""Pinhole cameras, and the cubes made of them."""
 
 import math
 from collections.abc import Sequence
@@ -27,24 +27,30 @@ CUBE = np.stack([look(turn * math.pi / 2) for turn in range(4)] + [look(0, math.
 class Camera:
     position: np.ndarray  # [3]
     axes: np.ndarray  # [3, 3] rows: right, down, forward
-    size: int  # pixels a side
-    spread: float = 1.0  # tangent of half the field of view
+    size: int  # pixels across
+    spread: float = 1.0  # tangent of half the field of view, from left to right
+    height: int | None = None  # pixels, if the picture is not square
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height or self.size, self.size
 
     @property
     def focal(self) -> float:
         return self.size / (2 * self.spread)
 
     def rays(self) -> np.ndarray:
-        """[S, S, 3] unit vectors."""
-        offsets = (np.arange(self.size, dtype=np.float32) + 0.5 - self.size / 2) / self.focal
+        """[H, W, 3] unit vectors."""
+        rows, columns = ((np.arange(side, dtype=np.float32) + 0.5 - side / 2) / self.focal for side in self.shape)
         right, down, forward = self.axes.astype(np.float32)
-        return unit((offsets[:, None] * down + forward)[:, None] + offsets[:, None] * right)
+        return unit((rows[:, None] * down + forward)[:, None] + columns[:, None] * right)
 
     def find(self, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which of [N, 3] unit rays are in view, and their places [M, 2]: right and down, from -1 to 1."""
-        forward = rays @ self.axes[2]
-        index = np.flatnonzero(forward > (1 + 2 * self.spread**2) ** -0.5)
+        forward, tall = rays @ self.axes[2], self.shape[0] / self.size
+        index = np.flatnonzero(forward > (1 + (1 + tall**2) * self.spread**2) ** -0.5)
         places = rays.take(index, 0) @ self.axes[:2].T / (np.float32(self.spread) * forward[index, None])
+        places[:, 1] /= tall
         inside = np.flatnonzero(np.maximum(np.abs(places[:, 0]), np.abs(places[:, 1])) < 1)
         return index[inside], places.take(inside, 0)
 

@@ -17,7 +17,10 @@ def visible(means: Tensor, camera: Camera) -> Tensor:
     """Indices of the splats that are drawn, nearest first."""
     axes = means.new_tensor(camera.axes)
     x, y, z = torch.addmm(-axes @ means.new_tensor(camera.position)[:, None], axes, means.T)
-    index = ((torch.maximum(x.abs(), y.abs()) < MARGIN * camera.spread * z) & (z > NEAR)).nonzero()[:, 0]
+    # A long lens keeps the margin of the 90 degree views that scenes are fitted in, or their large splats would pop.
+    spreads = camera.spread, camera.spread * (camera.shape[0] / camera.size)
+    wide, high = (MARGIN * spread if spread >= 1 else spread + MARGIN - 1 for spread in spreads)
+    index = ((x.abs() < wide * z) & (y.abs() < high * z) & (z > NEAR)).nonzero()[:, 0]
     # Positive floats order as their bits do, and integers get a radix sort.
     return index[z[index].view(torch.int32).argsort(stable=True)]
 
@@ -37,6 +40,6 @@ def project(columns: Tensor, camera: Camera) -> Tensor:
     uu, uv, vv = (across * across).sum(0), (across * along).sum(0), (along * along).sum(0)
     # Rounding can take a needle's determinant below zero; its share from the blur never is.
     inverse = 1 / ((uu * vv - uv * uv).clamp(min=0) + BLUR * (uu + vv + BLUR))
-    u, v = camera.focal * p + camera.size / 2, camera.focal * q + camera.size / 2
+    u, v = camera.focal * p + camera.size / 2, camera.focal * q + camera.shape[0] / 2
     shape = [u, v, (vv + BLUR) * inverse, -uv * inverse, (uu + BLUR) * inverse]
     return torch.stack([*shape, opacities[0].clamp(max=MAX_OPACITY), *colours.clamp(min=0)], 1)

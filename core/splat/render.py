@@ -11,12 +11,12 @@ from .splats import Splats
 from .tiles import bin_splats
 
 
-def draw(ellipses: Tensor, size: int) -> Tensor:
-    """Projected splats to [S, S, 4], colour over black and coverage, with the best compositor for their device."""
+def draw(ellipses: Tensor, size: int, height: int | None = None) -> Tensor:
+    """Projected splats to [H, W, 4], colour over black and coverage, with the best compositor for their device."""
     if not len(ellipses):
-        return ellipses.new_zeros(size, size, 4) + ellipses.sum()
+        return ellipses.new_zeros(height or size, size, 4) + ellipses.sum()
     composite = probe.load(probe.best(ellipses.device))
-    return composite(ellipses, bin_splats(ellipses, size))[:size, :size]
+    return composite(ellipses, bin_splats(ellipses, size, height))[: height or size, :size]
 
 
 class Renderer:
@@ -28,12 +28,12 @@ class Renderer:
 
     @torch.no_grad()
     def view(self, camera: Camera) -> Tensor:
-        """[S, S, 4]: colour over black, and coverage."""
+        """[H, W, 4]: colour over black, and coverage."""
         rows = self.table.index_select(0, visible(self.means, camera))
-        return draw(project(rows.T.contiguous(), camera), camera.size)
+        return draw(project(rows.T.contiguous(), camera), camera.size, camera.height)
 
     def picture(self, camera: Camera) -> np.ndarray:
-        """[S, S, 3] bytes."""
+        """[H, W, 3] bytes."""
         return self.view(camera)[..., :3].clamp(0, 1).mul(255).round().byte().cpu().numpy()
 
     def panorama(self, position: np.ndarray, stitcher: CubeStitcher) -> np.ndarray:

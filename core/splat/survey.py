@@ -39,9 +39,9 @@ class Surveyor(Renderer):
 
     @torch.no_grad()
     def _sums(self, camera: Camera) -> np.ndarray:
-        """[S, S, 4], weighted as colours are: inverse distance, its square, the mark of invention, and 1."""
+        """[H, W, 4], weighted as colours are: inverse distance, its square, the mark of invention, and 1."""
         index = visible(self.means, camera)
         columns = self.table.index_select(0, index).T.contiguous()
         inverse = 1 / (columns[:3] - columns.new_tensor(camera.position)[:, None]).norm(dim=0)
         columns[-3:] = torch.stack([inverse, inverse**2, self.invented[index]])
-        return draw(project(columns, camera), camera.size).cpu().numpy()
+        return draw(project(columns, camera), camera.size, camera.height).cpu().numpy()

@@ -23,17 +23,18 @@ class Tiles:
 
 
 @torch.no_grad()
-def bin_splats(ellipses: Tensor, size: int) -> Tiles:
-    """`ellipses` is [N, 9] from `project`, nearest first."""
-    across = -(-size // TILE)
+def bin_splats(ellipses: Tensor, size: int, height: int | None = None) -> Tiles:
+    """`ellipses` is [N, 9] from `project`, nearest first. The grid is square, and empty outside the picture."""
+    columns, lines = -(-size // TILE), -(-(height or size) // TILE)
+    across = max(columns, lines)
     u, v, a, b, c, opacity = ellipses[:, :6].T.contiguous()
     reach = 2 * (opacity / MIN_ALPHA).clamp(min=1).log() / (a * c - b * b).clamp(min=1e-12)
 
-    def span(centre: Tensor, radius: Tensor) -> tuple[Tensor, Tensor]:
-        first = ((centre - radius + 0.5) / TILE).floor().clamp(0, across).int()
-        return first, (((centre + radius - 0.5) / TILE).floor().clamp(-1, across - 1).int() + 1 - first).clamp(min=0)
+    def span(centre: Tensor, radius: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        first = ((centre - radius + 0.5) / TILE).floor().clamp(0, count).int()
+        return first, (((centre + radius - 0.5) / TILE).floor().clamp(-1, count - 1).int() + 1 - first).clamp(min=0)
 
-    (left, wide), (top, high) = span(u, (reach * c).sqrt()), span(v, (reach * a).sqrt())
+    (left, wide), (top, high) = span(u, (reach * c).sqrt(), columns), span(v, (reach * a).sqrt(), lines)
     owners, rows = _runs(top, high * (wide > 0))  # one entry per splat and row of tiles
     strips, tiles = _runs(rows * across + left.index_select(0, owners), wide.index_select(0, owners))
     tiles, order = tiles.to(torch.int16 if across**2 < 2**15 else torch.int32).sort(stable=True)

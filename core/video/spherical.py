@@ -10,9 +10,11 @@ V1_XML = (
     'xmlns:GSpherical="http://ns.google.com/videos/1.0/spherical/">'
     "<GSpherical:Spherical>true</GSpherical:Spherical><GSpherical:Stitched>true</GSpherical:Stitched>"
     "<GSpherical:StitchingSoftware>PanoRoam</GSpherical:StitchingSoftware>"
-    "<GSpherical:ProjectionType>equirectangular</GSpherical:ProjectionType></rdf:SphericalVideo>"
+    "<GSpherical:ProjectionType>equirectangular</GSpherical:ProjectionType>{stereo}</rdf:SphericalVideo>"
 )
-FIELDS = {b"stsd": 8, b"avc1": 78}  # bytes of its own that a box holds before its children
+V1_STEREO = "<GSpherical:StereoMode>top-bottom</GSpherical:StereoMode>"
+FIELDS = {b"stsd": 8, b"avc1": 78, b"hvc1": 78}  # bytes of its own that a box holds before its children
+ENTRIES = {"h264": [b"avc1", b"avcC"], "h265": [b"hvc1", b"hvcC"]}  # the sample entry, and the box that v2 follows
 
 
 def _box(kind: bytes, body: bytes) -> bytes:
@@ -33,16 +35,18 @@ def _replace(boxes: bytes, route: list[bytes], change: Callable[[bytes], bytes])
     return boxes[:start] + box + boxes[start + header[0] :]
 
 
-def tag_spherical(path: Path) -> None:
-    """For a file just written: one H.264 track, with `moov` last, so that growing it moves no frame."""
+def tag_spherical(path: Path, codec: str = "h264", stereo: bool = False) -> None:
+    """For a file just written: one track, with `moov` last, so that growing it moves no frame."""
     projection = _box(b"proj", _box(b"prhd", bytes(16)) + _box(b"equi", bytes(20)))
-    v2 = _box(b"st3d", bytes(5)) + _box(b"sv3d", _box(b"svhd", bytes(4) + b"PanoRoam\0") + projection)
+    layout = _box(b"st3d", bytes(4) + bytes([stereo]))  # 1 is the left eye above the right
+    v2 = layout + _box(b"sv3d", _box(b"svhd", bytes(4) + b"PanoRoam\0") + projection)
+    v1 = _box(b"uuid", V1_UUID + V1_XML.format(stereo=V1_STEREO * stereo).encode())
     with path.open("r+b") as file:
         start = 0
         while (header := struct.unpack(">I4sQ", file.read(16)))[1] != b"moov":
             start = file.seek(start + (header[2] if header[0] == 1 else header[0]))
         file.seek(start)
         media = [b"moov", b"trak", b"mdia"]
-        moov = _replace(file.read(), [*media, b"minf", b"stbl", b"stsd", b"avc1", b"avcC"], lambda box: box + v2)
+        moov = _replace(file.read(), [*media, b"minf", b"stbl", b"stsd", *ENTRIES[codec]], lambda box: box + v2)
         file.seek(start)
-        file.write(_replace(moov, media, lambda box: box + _box(b"uuid", V1_UUID + V1_XML.encode())))
+        file.write(_replace(moov, media, lambda box: box + v1))
