@@ -47,7 +47,7 @@ def write_camera(cameras: Sequence[Camera], fps: int, path: Path) -> None:
         "accessors": accessors,
         "bufferViews": views,
         "buffers": [
-            {"byteLength": len(data), "uri": f"data:application/gltf-buffer;base64,{b64encode(data).decode()}"}
+            {"byteLength": len(data), "uri": f"data:application/octet-stream;base64,{b64encode(data).decode()}"}
         ],
     }
     path.write_text(json.dumps(document, indent=1) + "\n")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import cast
 
@@ -45,13 +45,16 @@ def write_video(
     frames = iter(frames)
     first = next(frames)
     codec = "h264" if lossless else choose_codec(codec, *first.shape[:2])
+    encoder, options = ENCODERS[codec]
+    ahead = list(islice(frames, 2 if codec == "h265" else 0))
+    if codec == "h265" and len(ahead) < 2:  # with B-frames, x265 leaves the times of so short a clip uninitialised
+        options = options | {"x265-params": f"{options['x265-params']}:bframes=0"}
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         if speed is not None:
             container.metadata["comment"] = json.dumps({"panoroam_speed": speed})
         if lossless:
             stream = container.add_stream("libx264rgb", fps, {"qp": "0", "preset": "ultrafast"})
         else:
-            encoder, options = ENCODERS[codec]
             stream = cast(av.VideoStream, container.add_stream(encoder, fps, dict(options)))
             context = stream.codec_context
             context.colorspace = context.color_primaries = context.color_trc = BT709
@@ -59,7 +62,7 @@ def write_video(
             if codec == "h265":
                 context.codec_tag = "hvc1"  # Apple's players refuse FFmpeg's default, hev1
         (stream.height, stream.width), stream.pix_fmt = first.shape[:2], "rgb24" if lossless else "yuv420p"
-        for pixels in chain([first], frames):
+        for pixels in chain([first], ahead, frames):
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
             if not lossless:
                 frame = frame.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
