@@ -1,20 +1,21 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+READER := .readers/node_modules/@playcanvas/splat-transform
 
 .PHONY: demo test lint accept bench
 
 demo: $(VENV)/.product
 	$(BIN)/panoroam demo --out out/demo --force
 
-test: $(VENV)/.comfyui
+test: $(VENV)/.comfyui $(READER)
 	$(BIN)/python -m pytest -m "not accept"
 
 accept: $(VENV)/.tools
 	$(BIN)/python -m pytest -m accept -s
 
-bench: $(VENV)/.tools
-	for name in run video depth standard training; do $(BIN)/python benchmarks/$$name.py || exit; done
+bench: $(VENV)/.tools $(READER)
+	for name in run video depth standard training export; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # mypy takes the package's name from its folder, so it is given a link with the right one.
 lint: $(VENV)/.tools
@@ -35,3 +36,7 @@ $(VENV)/.tools: $(VENV)/.product
 $(VENV)/.comfyui: $(VENV)/.tools tests/install_comfyui.py
 	$(BIN)/python tests/install_comfyui.py .comfyui
 	touch $@
+
+# Someone else's reader of splat files. Other versions turn .spz files over.
+$(READER):
+	npm install --prefix .readers --no-save --no-audit --no-fund --ignore-scripts @playcanvas/splat-transform@3.13.1

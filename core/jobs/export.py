@@ -1,24 +1,170 @@
-"""Splats to a file, in the format that its suffix names."""
+"""Splats to what another tool reads: a splat file, a web page, a mesh or a data set."""
 
 from pathlib import Path
+from typing import get_args
 
+import torch
+
+from ..base.device import choose_device
+from ..base.errors import InputError
 from ..base.files import atomic, check_writable, require_suffix
+from ..base.notes import logger
 from ..base.progress import Progress, silent
-from ..splat.ply import read_ply, write_ply
+from ..base.settings import look_up
+from ..base.targets import TARGETS, TITLE, Axes, ExportSettings, Kind, Suffix, Target
+from ..export.gltf import write_splat_glb
+from ..graph.graph import SceneGraph, read_graph
+from ..splat.axes import from_file, turned
+from ..splat.dot_splat import write_dot_splat
+from ..splat.formats import read_splats
+from ..splat.ply import write_ply
 from ..splat.splats import Splats
+from ..splat.spz import write_spz
+from ..trajectory.trajectory import Trajectory, read_trajectory
+
+CPU, PLAIN = torch.device("cpu"), ExportSettings()
 
 
-def save_splats(splats: Splats, out: Path) -> None:
+def target_settings(target: str | None) -> ExportSettings:
+    return PLAIN if target is None else look_up("target", target, TARGETS)
+
+
+def suffix_of(settings: ExportSettings) -> str:
+    return {"splats": settings.suffix, "mesh": ".glb", "dataset": ""}[settings.kind]
+
+
+def draws(splats: Splats, settings: ExportSettings) -> bool:
+    """Whether the export takes pictures of the splats, as opposed to converting them."""
+    return settings.kind != "splats" or len(splats) > settings.max_splats
+
+
+def save_splats(
+    splats: Splats,
+    out: Path,
+    settings: ExportSettings = PLAIN,
+    trajectory: Trajectory | None = None,
+    graph: SceneGraph | None = None,
+    title: str = TITLE,
+    device: torch.device = CPU,
+    progress: Progress = silent,
+) -> None:
+    """`out` is a folder for a data set. Otherwise its suffix names the format."""
+    if not len(splats) or not splats.table().sum().isfinite():
+        raise InputError("splats", "are empty, or hold values that are not numbers", "Check what made them")
+    # What draws splats is imported where it is needed, since a plain conversion is over before numba has loaded.
+    if draws(splats, settings):
+        from ..export.viewpoints import find_viewpoints
+
+        viewpoints = find_viewpoints(splats, trajectory, device)
+    if settings.kind == "dataset":
+        from ..export.dataset import write_dataset
+
+        return write_dataset(splats, out, viewpoints.cameras(6 * settings.stops, settings.size), device, progress)
     with atomic(out) as (draft,):
-        write_ply(splats, draft)
+        if settings.kind == "mesh":
+            from ..export.mesh import write_mesh
+
+            return write_mesh(splats, draft, viewpoints, graph, settings.max_triangles, device, progress)
+        if len(splats) > settings.max_splats:
+            from ..export.reduce import reduce_splats
+
+            logger.info(f"Merging {len(splats):,} splats into {settings.max_splats:,}.")
+            splats = reduce_splats(splats, settings.max_splats, viewpoints, settings.steps, device, progress)
+        progress("Exporting", 0, 1)
+        _write(splats, draft, settings, trajectory, title)
+        progress("Exporting", 1, 1)
 
 
-def export(splats: str | Path, *, out: str | Path, force: bool = False, progress: Progress = silent) -> Path:
-    """Rewrite a splat .ply with the standard properties in the standard order, keeping view-dependent colour."""
-    out = Path(out)
-    require_suffix(out, ".ply")
-    check_writable(out, force=force)
-    progress("Exporting", 0, 1)
-    save_splats(read_ply(Path(splats)), out)
-    progress("Exporting", 1, 1)
+def _write(splats: Splats, path: Path, settings: ExportSettings, trajectory: Trajectory | None, title: str) -> None:
+    match path.suffix.lower():
+        case ".ply":
+            write_ply(turned(splats, from_file(settings.axes)), path, settings.pad)
+        case ".spz":
+            write_spz(turned(splats, from_file(settings.axes)), path, settings.spz_version)
+        case ".splat":
+            write_dot_splat(turned(splats, from_file(settings.axes)), path)
+        case ".glb":
+            write_splat_glb(splats, path)
+        case _:
+            from ..splat.page import write_page
+
+            write_page(splats, path, trajectory, title)
+
+
+# The options that only some outputs heed, by suffix or kind. Given for any other, they are a mistake.
+_SPLAT_FILES = get_args(Suffix)
+_HEEDED_BY = {
+    "axes": (".ply", ".spz", ".splat"),
+    "pad": (".ply",),
+    "spz_version": (".spz",),
+    "max_splats": _SPLAT_FILES,
+    "steps": _SPLAT_FILES,
+    "max_triangles": ("mesh",),
+    "stops": ("dataset",),
+    "size": ("dataset",),
+}
+
+
+def export(
+    splats: str | Path,
+    *,
+    out: str | Path,
+    target: Target | None = None,
+    kind: Kind = ExportSettings.kind,
+    max_splats: int | None = None,
+    steps: int | None = None,
+    axes: Axes | None = None,
+    input_axes: Axes = ExportSettings.axes,
+    pad: bool | None = None,
+    spz_version: int | None = None,
+    max_triangles: int | None = None,
+    stops: int | None = None,
+    size: int | None = None,
+    path: str | Path | Trajectory | None = None,
+    graph: str | Path | None = None,
+    title: str = TITLE,
+    device: str = "auto",
+    force: bool = False,
+    progress: Progress = silent,
+) -> Path:
+    """Write a .ply, .spz or .splat file in the format of `out`'s suffix, or as a mesh or a data set; returns `out`.
+
+    `target` gives defaults, and a suffix to an `out` that has none. `path` and `graph` default to path.json and
+    graph.json beside the splats.
+    """
+    options = {name: value for name, value in locals().items() if name in _HEEDED_BY and value is not None}
+    source, settings = Path(splats), target_settings(target).override(kind=kind, **options)
+    look_up("input axes", input_axes, dict.fromkeys(get_args(Axes)))
+    out = _checked_output(Path(out), settings, target is not None or kind == "mesh", force)
+    form = out.suffix.lower() if kind == "splats" else kind
+    for name in options:
+        if form not in _HEEDED_BY[name]:
+            raise InputError(
+                name.replace("_", " "), f"is for {', '.join(_HEEDED_BY[name])}, not {form}", "Leave it out"
+            )
+    scene = read_splats(source, input_axes)
+    # A plain conversion needs neither file, nor a GPU, and so does not fail over them.
+    drawn = draws(scene, settings)
+    path = path or _beside(source, "path.json", drawn or form == ".html")
+    graph = graph or _beside(source, "graph.json", kind == "mesh")
+    trajectory = read_trajectory(Path(path)) if isinstance(path, str | Path) else path
+    things = None if graph is None else read_graph(Path(graph))
+    save_splats(scene, out, settings, trajectory, things, title, choose_device(device) if drawn else CPU, progress)
     return out
+
+
+def _checked_output(out: Path, settings: ExportSettings, may_lack_suffix: bool, force: bool) -> Path:
+    if settings.kind == "dataset":
+        from ..export.dataset import dataset_files
+
+        check_writable(*dataset_files(out, 6 * settings.stops), force=force)
+        return out
+    if may_lack_suffix and not out.suffix and not out.is_dir():
+        out = out.with_suffix(suffix_of(settings))
+    require_suffix(out, *((".glb",) if settings.kind == "mesh" else _SPLAT_FILES))
+    check_writable(out, force=force)
+    return out
+
+
+def _beside(source: Path, name: str, needed: bool) -> Path | None:
+    return source.with_name(name) if needed and source.with_name(name).is_file() else None

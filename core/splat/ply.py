@@ -32,8 +32,11 @@ def _names(extra_bands: int) -> list[str]:
     return ["x", "y", "z", *(name for group in groups for name in group)]
 
 
-def write_ply(splats: Splats, path: Path) -> None:
+def write_ply(splats: Splats, path: Path, pad: bool = False) -> None:
+    """With `pad`, each splat has all three bands of view-dependent colour and so 248 bytes, as some tools demand."""
     means, scales, quats, opacities, sh = (field.float().cpu() for field in splats.to_file_frame())
+    if pad:
+        sh = torch.nn.functional.pad(sh, (0, 0, 0, 16 - sh.shape[1]))
     names = _names(sh.shape[1] - 1)
     names[3:3] = "nx", "ny", "nz"
     logits, logs = opacities.logit(eps=1e-6)[:, None], scales.clamp(min=1e-20).log()
