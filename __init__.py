@@ -8,13 +8,28 @@ if TYPE_CHECKING:
     from .core.depth.estimate import estimate_depth
     from .core.jobs.demo import demo
     from .core.jobs.export import export
+    from .core.jobs.grow import grow
+    from .core.jobs.lift import lift
     from .core.jobs.pano import pano
     from .core.jobs.render import render
     from .core.jobs.scene import plan, scene
     from .core.jobs.video import video
     from .core.trajectory.trajectory import Trajectory
 
-__all__ = ["InputError", "Trajectory", "demo", "estimate_depth", "export", "pano", "plan", "render", "scene", "video"]
+__all__ = [
+    "InputError",
+    "Trajectory",
+    "demo",
+    "estimate_depth",
+    "export",
+    "grow",
+    "lift",
+    "pano",
+    "plan",
+    "render",
+    "scene",
+    "video",
+]
 
 # Imported on first use, so that `panoroam --help` and ComfyUI's start do not wait for numba and torch.
 _HOMES = {
@@ -24,6 +39,8 @@ _HOMES = {
     "estimate_depth": "depth.estimate",
     "pano": "jobs.pano",
     "export": "jobs.export",
+    "grow": "jobs.grow",
+    "lift": "jobs.lift",
     "plan": "jobs.scene",
     "render": "jobs.render",
     "scene": "jobs.scene",

@@ -68,7 +68,8 @@ def summarise(report: dict[str, Any], out: Path) -> None:
 
     seconds = sum(stage["seconds"] for stage in report["stages"].values())
     say(f"Built {report['splats']:,} splats in {seconds:.0f} s ({report['backend']['compositor']}). See {out}")
-    say(describe_region(report["region"]))
+    if "region" in report:
+        say(describe_region(report["region"]))
 
 
 def pano(

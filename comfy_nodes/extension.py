@@ -5,6 +5,7 @@ from comfy_api.latest import ComfyExtension, io
 from .export import SplatExport
 from .graph import SceneGraphNode
 from .inputs import DemoRoom, DepthFromImage, DepthFromMoge, EstimateDepth, LoadDepth
+from .lift import VideoToSplats
 from .outputs import RenderVideo, SaveVideo
 from .panorama import DecodePanorama, PlacePhoto, WrapModel
 from .scene import BuildSurface, FitSplats, MotionInpaint, PlanPath
@@ -24,6 +25,15 @@ class PanoRoam(ComfyExtension):
             DepthFromMoge,
             EstimateDepth,
         ]
-        scene = [BuildSurface, SceneGraphNode, PlanPath, MotionInpaint, FitSplats, RenderVideo, SplatExport]
+        scene = [
+            BuildSurface,
+            SceneGraphNode,
+            PlanPath,
+            MotionInpaint,
+            FitSplats,
+            VideoToSplats,
+            RenderVideo,
+            SplatExport,
+        ]
         video = [PreviewSampler, RealtimePreviewer, RefineSegmenter, RefineSampler, SaveVideo]
         return [*inputs, *scene, LoadOmniRoam, EncodePrompts, WalkConditioning, *video]

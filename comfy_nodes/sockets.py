@@ -36,8 +36,9 @@ def overrides(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value != FROM_PRESET}
 
 
-def preset_input() -> io.Input:
-    tooltip = "draft is quick, and standard more thorough. paper uses RoamScene3D's settings and is far slower."
+def preset_input(
+    tooltip: str = "draft is quick, and standard more thorough. paper uses RoamScene3D's settings and is far slower.",
+) -> io.Input:
     return io.Combo.Input("preset", options=list(get_args(Preset)), default=DEFAULT_PRESET, tooltip=tooltip)
 
 

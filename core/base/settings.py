@@ -187,6 +187,33 @@ PRESETS: dict[str, SceneSettings] = {
 }
 
 
+@dataclass(frozen=True)
+class LiftSettings:
+    depth: DepthSettings = DepthSettings()
+    explore: ExploreSettings = ExploreSettings(stops=6, lift=0.3)
+    fit: FitSettings = FitSettings()  # its steps are for a walk through one room, unless `crops`
+    frames: int | None = None  # evenly spaced ones that are used; else all that are far enough apart
+    crops: bool = False  # fit five level crops of each, 120 degrees wide, in place of a turned cube
+
+    def changed(
+        self,
+        kind: DepthKind | None = None,
+        camera_height: float | None = None,
+        steps: int | None = None,
+        max_splats: int | None = None,
+        seed: int | None = None,
+    ) -> "LiftSettings":
+        depth = self.depth.override(kind=kind, camera_height=camera_height)
+        return replace(self, depth=depth, fit=self.fit.override(steps=steps, max_splats=max_splats, seed=seed))
+
+
+LIFT_PRESETS: dict[str, LiftSettings] = {
+    "draft": LiftSettings(),
+    "standard": LiftSettings(fit=FitSettings(steps=900, max_splats=2_000_000)),
+    "paper": LiftSettings(fit=PRESETS["paper"].fit, frames=100, crops=True),
+}
+
+
 DEFAULT_ROAM_PRESET: Preset = "standard"
 DEFAULT_SPEED, MAX_SPEED = 2.0, 8.0  # 1 is 0.02 m a frame
 MAX_SEGMENTS = 16

@@ -46,7 +46,7 @@ def demo(
     panorama, depth = room_panorama(room, progress)
     built = build_scene(Inputs(panorama, depth), settings, Shelf(chosen, progress=progress))
     with atomic(*files) as (*drafts, walk, distances):
-        built.write(dict(zip(names, drafts, strict=False)))
-        render_walk(built.splats, built.trajectory, walk, video, chosen, progress)
+        built.write(dict(zip(names, drafts, strict=False)), "PanoRoam demo")
+        render_walk(built.result.splats, built.result.trajectory, walk, video, chosen, progress)
         np.save(distances, depth.distance)
-    return built.report
+    return built.result.report

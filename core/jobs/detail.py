@@ -24,16 +24,22 @@ def enlarged(panorama: Panorama, upscaler: Upscaler, progress: Progress) -> Pano
     return panorama.at_most(DETAIL_WIDTH)
 
 
-def with_detail(surface: Surface, source: Panorama, upscaler: Upscaler, progress: Progress) -> Surface:
-    """The same mesh, coloured by a larger `source`, with its wide patches upscaled up to the mesh's own size."""
-    first, patches = _finer(surface.layers[0], source.image), []
+def recoloured(surface: Surface, source: Panorama) -> Surface:
+    """The same mesh, coloured by a larger `source`."""
+    first = _finer(surface.layers[0], source.image)
     fringe = -(-surface.fringe * source.height // surface.panorama.height)
     first = replace(first, image=without_fringes(first.image, invert(first.distance), fringe))
+    return replace(surface, panorama=source, layers=(first, *surface.layers[1:]))
+
+
+def with_detail(surface: Surface, source: Panorama, upscaler: Upscaler, progress: Progress) -> Surface:
+    """Recoloured, and with its wide patches upscaled up to the mesh's own size."""
+    surface, patches = recoloured(surface, source), []
     for patch in track(surface.layers[1:], "Upscaling fills", progress):
         wide = ~dilate(patch.distance == 0, 3)
         worthwhile = wide.any() and 2 * len(wide) < min(SURFACE_WIDTH, 2 * source.height)
         patches.append(_finer(patch, upscale(patch.image, upscaler, where=wide)) if worthwhile else patch)
-    return replace(surface, panorama=source, layers=(first, *patches))
+    return replace(surface, layers=(surface.layers[0], *patches))
 
 
 def _finer(layer: Layer, image: np.ndarray) -> Layer:

@@ -1,6 +1,8 @@
 """Grow the surface along a path (RoamScene3D III-D): cast, fill, fuse."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,16 +36,30 @@ def explore(
     inpainter: Inpainter = classical.fill,
     depth_model: DepthModel | None = None,
 ) -> Surface:
-    """The planner's lookouts come first, since they see each hole most nearly whole."""
     require_passable(surface, trajectory)
-    height = min(settings.width // 2, surface.panorama.height)
+    places = places_to_explore(surface, trajectory, settings)
+    return fill_from(surface, places, settings, progress, partial(patch, inpainter=inpainter, depth_model=depth_model))
+
+
+def places_to_explore(surface: Surface, trajectory: Trajectory, settings: ExploreSettings) -> np.ndarray:
+    """The planner's lookouts come first, since they see each hole most nearly whole."""
     stops = viewpoints(surface, trajectory, settings.stops, settings.lift)
     lookouts = trajectory.lookouts[surface.free_space.contains(trajectory.lookouts, views=1)]
-    for position in track(
-        np.concatenate([lookouts, stops, _strayed(surface, stops[: settings.stops])]), "Exploring", progress
-    ):
+    return np.concatenate([lookouts, stops, _strayed(surface, stops[: settings.stops])])
+
+
+def fill_from(
+    surface: Surface,
+    places: np.ndarray,
+    settings: ExploreSettings,
+    progress: Progress,
+    fill: Callable[[Surface, View], Surface] | None = None,
+) -> Surface:
+    """Call `fill`, or else `patch`, for each of the places that still sees holes."""
+    height = min(settings.width // 2, surface.panorama.height)
+    for position in track(places, "Exploring", progress):
         if position.any() and hole_share(surface, position, min(GLANCE, height)) > settings.min_new:
-            surface = _grow(surface, surface.cast(position, panorama_rays(height)), inpainter, depth_model)
+            surface = (fill or patch)(surface, surface.cast(position, panorama_rays(height)))
     return surface
 
 
@@ -92,7 +108,9 @@ def hole_share(surface: Surface, position: np.ndarray, height: int) -> float:
     return float(np.average(missed.mean(1), weights=np.cos(latitudes(height))))
 
 
-def _grow(surface: Surface, view: View, inpainter: Inpainter, depth_model: DepthModel | None) -> Surface:
+def patch(
+    surface: Surface, view: View, inpainter: Inpainter = classical.fill, depth_model: DepthModel | None = None
+) -> Surface:
     empty = view.distance == 0
     holes = Holes.of(dilate(empty, 1))  # the patch overlaps its surroundings, so that no crack is left
     completed, weights = complete_depth(surface, view, holes)

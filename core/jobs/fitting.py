@@ -15,6 +15,7 @@ from ..splat.seed import backdrop, seed_splats
 from ..splat.splats import Splats
 from ..surface.surface import ORIGIN, Surface
 from ..trajectory.trajectory import Trajectory
+from .detail import recoloured
 from .explore import viewpoints
 
 FACE = 512  # pixels a side, at most, unless the surface has been given more detail
@@ -25,6 +26,8 @@ SOURCE_EVERY = 3  # steps
 def fit_surface(
     surface: Surface, trajectory: Trajectory, settings: FitSettings, device: torch.device, progress: Progress
 ) -> Splats:
+    if surface.original.height > surface.panorama.height:
+        surface = recoloured(surface, surface.original)
     # The backdrop is added afterwards, or the fit would let it show through walls of its own colour.
     behind = backdrop(surface)
     budget = settings.max_splats - len(behind)
@@ -35,10 +38,14 @@ def fit_surface(
     )
 
 
+def face_size(height: int) -> int:
+    """Of the views that are fitted to a panorama."""
+    return max(min(FACE, height), height // 2)
+
+
 def _targets(surface: Surface, trajectory: Trajectory, settings: FitSettings) -> Iterator[Target]:
     """Cube faces without end: of the source panorama, and of the surface from along the path."""
-    rng, height = np.random.default_rng(settings.seed), surface.panorama.height
-    size = max(min(FACE, height), height // 2)
+    rng, size = np.random.default_rng(settings.seed), face_size(surface.panorama.height)
 
     def source() -> Iterator[Target]:
         sampler = Sampler(surface.panorama.image)

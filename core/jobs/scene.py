@@ -1,20 +1,16 @@
 """From a prompt, a photo or a panorama to a path, and to a folder with a splat scene."""
 
-import json
-import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from ..base.device import choose_device
 from ..base.errors import InputError
 from ..base.files import atomic, check_writable, require_suffix
 from ..base.models import cache_folder
-from ..base.notes import hearing_notes, logger
+from ..base.notes import logger
 from ..base.progress import Progress, silent
 from ..base.settings import SceneSettings
 from ..base.store import fingerprint
@@ -22,13 +18,9 @@ from ..depth.depth import Depth
 from ..depth.estimate import predict_depth
 from ..depth.files import read_depth
 from ..graph.graph import NAMELESS, SceneGraph, read_graph
-from ..panorama.files import read_panorama
+from ..panorama.files import read_panorama, write_panorama
 from ..panorama.panorama import Panorama
 from ..panorama.photo import Photo
-from ..splat.compositors import probe
-from ..splat.ply import write_ply
-from ..splat.render import Renderer
-from ..splat.splats import Splats
 from ..surface.surface import Surface
 from ..trajectory.planner import plan_path
 from ..trajectory.trajectory import Trajectory, read_trajectory
@@ -37,13 +29,13 @@ from .explore import explore, explore_with_models
 from .fitting import fit_surface
 from .objects import build_graph, graph_models
 from .pano import generate, generator_models, read_photo
-from .preview import preview
 from .region import sound_region
-from .report import Stages, hardware, versions
+from .report import Stages
+from .result import RESULT_FILES, Result, collecting_notes
 from .scene_options import SceneOptions
 from .shelf import Shelf
 
-SCENE_FILES = "scene.ply", "path.json", "graph.json", "preview.jpg", "report.json"
+SCENE_FILES = *RESULT_FILES, "graph.json"
 
 
 @dataclass(frozen=True)
@@ -81,22 +73,16 @@ class Inputs:
 @dataclass(frozen=True)
 class Scene:
     panorama: Panorama
-    splats: Splats
-    trajectory: Trajectory
     graph: SceneGraph
-    preview: Image.Image
-    report: dict[str, Any]
+    result: Result
 
-    def write(self, files: dict[str, Path]) -> None:
+    def write(self, files: dict[str, Path], title: str) -> None:
         """Those that are named."""
-        texts = {"path.json": self.trajectory.to_json(), "graph.json": self.graph.to_json()}
-        texts["report.json"] = json.dumps(self.report, indent=2) + "\n"
-        for name in texts.keys() & files.keys():
-            files[name].write_text(texts[name], "utf-8")
-        write_ply(self.splats, files["scene.ply"])
-        self.preview.save(files["preview.jpg"], quality=90)
+        self.result.write(files, title)
+        if "graph.json" in files:
+            files["graph.json"].write_text(self.graph.to_json(), "utf-8")
         if "panorama.png" in files:
-            Image.fromarray(self.panorama.image).save(files["panorama.png"])
+            write_panorama(self.panorama.image, files["panorama.png"])
 
 
 def _lay_out(
@@ -125,7 +111,7 @@ def build_scene(given: Inputs, settings: SceneSettings, shelf: Shelf) -> Scene:
     if given.graph is None and settings.graph.objects == "geometry":
         for name in (name for name in given.asked.visits() if not NAMELESS.fullmatch(name.casefold())):
             raise InputError("visit", f"geometry cannot find {name!r}", "Add --objects local, or give a --graph")
-    with _collecting_notes(given.depth) as notes, ExitStack() as on_failure:
+    with collecting_notes(given.depth) as notes, ExitStack() as on_failure:
         if (panorama := given.panorama) is None:
             with stage("panorama"):
                 panorama = generate(given.asked, given.photo, settings.upscale, shelf)
@@ -145,22 +131,10 @@ def build_scene(given: Inputs, settings: SceneSettings, shelf: Shelf) -> Scene:
             surface = with_detail(surface, source, upscaler, progress)
     with stage("fit"):
         splats = fit_surface(surface, trajectory, settings.fit, device, progress)
-    with stage("preview"):
-        picture = Image.fromarray(preview(Renderer(splats, device), trajectory, min(surface.panorama.height, 400)))
-    report: dict[str, Any] = {
-        "version": 1,
-        "splats": len(splats),
-        "region": region,
-        "notes": notes,
-        "settings": asdict(settings),
-        "models": shelf.used,
-        "backend": {"compositor": probe.best(device), "device": hardware(device)},
-        "versions": versions(),
-        "stages": stage.costs,
-    }
+    report: dict[str, Any] = {"region": region, "notes": notes, "settings": asdict(settings), "models": shelf.used}
     if given.panorama is None:
         report["settings"]["pano"] = {"prompt": given.asked.prompt, **asdict(given.asked.pano_settings())}
-    return Scene(panorama, splats, trajectory, graph, picture, report)
+    return Scene(panorama, graph, Result.of(splats, trajectory, surface.panorama.height, stage, report))
 
 
 @contextmanager
@@ -170,16 +144,9 @@ def _rescuing(panorama: Panorama) -> Iterator[None]:
         yield
     except BaseException:
         with atomic(file := cache_folder() / f"panorama-{fingerprint(panorama)[:8]}.png") as (draft,):
-            Image.fromarray(panorama.image).save(draft)
+            write_panorama(panorama.image, draft)
         logger.info(f"The generated panorama is kept as {file}")
         raise
-
-
-@contextmanager
-def _collecting_notes(depth: Depth | None) -> Iterator[list[str]]:
-    notes = list(depth.notes if depth else ())
-    with hearing_notes(lambda level, note: notes.append(note), logging.WARNING):
-        yield notes
 
 
 def scene(
@@ -206,10 +173,10 @@ def scene(
     path_text = own["path.json"].read_bytes() if "path.json" in own.keys() & files.keys() else None
     built = build_scene(given, settings, Shelf(choose_device(asked.device), asked.models(), progress))
     with atomic(*files.values()) as drafts:
-        built.write(by_name := dict(zip(files, drafts, strict=True)))
+        built.write(by_name := dict(zip(files, drafts, strict=True)), Path(out).resolve().name)
         if path_text:
             by_name["path.json"].write_bytes(path_text)  # with any keys of the user's own
-    return built.report
+    return built.result.report
 
 
 def plan(

@@ -9,13 +9,18 @@ from ..base.errors import InputError
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
 from ..base.settings import DepthSettings
-from ..sphere.directions import unit
+from ..sphere.directions import length, unit
+from ..sphere.images import Sampler
 from ..video.video import Video
+from .adjust import Bundle
 from .level import Floor, across_path, find_edges, find_floor, plumb
 from .rig import Rig, quiet_colmap
-from .tracks import Crops, follow, key_frames
+from .tracks import Crops, Sight, follow, key_frames
 
-FEWEST_KEYS = 4
+FEWEST_KEYS, FEWEST_POINTS = 4, 20
+FOLLOWS = 0.35  # the least share of sightings that a corrected path must explain
+EXACT, UNLIKE = 0.06, 0.4  # median errors in log distance: above one a depth map is a guess, above the other wrong
+UP = np.array([0.0, 1, 0])
 PLUMBED = 16  # frames whose edges are used
 CLEAR_FLOOR = 0.3  # with a smaller share of the points, a floor's slope can be 3 degrees out
 
@@ -25,6 +30,30 @@ class Poses:
     frames: range  # of the video
     positions: np.ndarray  # [N, 3]
     rotations: np.ndarray  # [N, 3, 3]: `rotation @ ray` takes a direction in the frame's panorama to the world
+    landmarks: np.ndarray  # [M, 3] points that the first frame shows
+    camera_height: float | None = None  # over the floor, if one was found
+
+    @property
+    def usual(self) -> float:
+        """The distance of what the first frame shows."""
+        return float(np.median(length(self.landmarks)))
+
+    def scaled(self, scale: float) -> "Poses":
+        height = self.camera_height and self.camera_height * scale
+        return Poses(self.frames, self.positions * scale, self.rotations, self.landmarks * scale, height)
+
+    def scaled_to(self, distance: np.ndarray) -> tuple["Poses", bool]:
+        """To a map of the distances from the origin; and whether the landmarks bear it out closely."""
+        given = Sampler(distance, np.ones(distance.shape, bool))(self.landmarks)
+        ratios = np.log((given / length(self.landmarks))[given > 0])
+        if len(ratios) < FEWEST_POINTS or (error := np.median(np.abs(ratios - np.median(ratios)))) > UNLIKE:
+            cure = "Give the depth of the video's first frame, or leave it out"
+            raise InputError("depth", "does not match the distances that the video shows", cure)
+        return self.scaled(float(np.exp(np.median(ratios)))), bool(error < EXACT)
+
+    def in_every_frame(self, count: int) -> np.ndarray:
+        """[count, 3]; before and after the frames that were solved, the camera waits."""
+        return np.pad(self.positions, ((self.frames.start, count - self.frames.stop), (0, 0)), "edge")
 
 
 def find_poses(
@@ -47,20 +76,44 @@ def find_poses(
     up = _vertical(video, poses, floor, crops, progress)
     right = unit(np.cross(poses.rotations[0, :, 0], up))
     to_world = np.stack([np.cross(up, right), up, right])
-    positions = (poses.positions - poses.positions[0]) @ to_world.T * (camera_height / floor.height)
-    return Poses(poses.frames, positions, to_world @ poses.rotations)
+    positions, landmarks = ((points - poses.positions[0]) @ to_world.T for points in (poses.positions, poses.landmarks))
+    level = Poses(poses.frames, positions, to_world @ poses.rotations, landmarks, floor.height)
+    return level.scaled(camera_height / floor.height)
+
+
+def follow_path(video: Video, asked: np.ndarray, camera_height: float, progress: Progress = silent) -> Poses:
+    """Correct [N, 3] positions that a level video follows roughly. The floor gives the scale, or failing it they do."""
+    crops, frames, asked = Crops(video.height), range(video.count), asked - asked[0]
+    sights, keys = _track(video, frames, crops, progress)
+    keys = sorted({*keys, len(sights) - 1})
+    if not length(np.diff(asked[keys], axis=0)).any():
+        raise InputError("path", "stays in one place", "Give the path that the video was made for")
+    bundle = Bundle.solve([sights[key] for key in keys], asked[keys], 1 / crops.focal, progress)
+    cloud = bundle.cloud()
+    if bundle.agreement() < FOLLOWS or len(landmarks := cloud.seen_in(sights[0])[0]) < FEWEST_POINTS:
+        cure = "Give the path that it was made for, or leave the path out"
+        raise InputError(video.path, "the camera does not follow this path, or too little stays still to tell", cure)
+    cameras = bundle.between(keys, sights, cloud)
+    firm = cloud.firm()
+    floor = find_floor(np.concatenate([firm.seen_in(sights[key])[0] - cameras.positions[key] for key in keys]), UP)
+    poses = Poses(range(len(sights)), cameras.positions, cameras.rotations, landmarks, floor and floor.height)
+    return poses.scaled(camera_height / floor.height if floor else 1)
+
+
+def _track(video: Video, frames: range, crops: Crops, progress: Progress) -> tuple[list[Sight], list[int]]:
+    """What each frame shows, and the key frames."""
+    pictures = zip(track(frames, "Tracking", progress), video.frames(frames.start), strict=False)
+    sights = list(follow((picture for _, picture in pictures), crops))
+    if len(keys := key_frames(sights)) < FEWEST_KEYS:
+        raise InputError(video.path, "the camera hardly moves", "Give a video taken while walking")
+    return sights, keys
 
 
 def _solve(video: Video, frames: range, crops: Crops, progress: Progress) -> tuple[Poses, np.ndarray]:
     """In COLMAP's frame and unit; and the offsets [M, 3] from each camera to the points that it sees."""
     with quiet_colmap() as colmap:
-        pictures = zip(track(frames, "Tracking", progress), video.frames(frames.start), strict=False)
-        sights = list(follow((picture for _, picture in pictures), crops))
-        keys = [sights[index] for index in key_frames(sights)]
-        if len(keys) < FEWEST_KEYS:
-            raise InputError(video.path, "the camera hardly moves", "Give a video taken while walking")
-        rig = Rig(colmap, crops)
-        cloud = rig.triangulate(keys, progress)
+        (sights, keys), rig = _track(video, frames, crops, progress), Rig(colmap, crops)
+        cloud = rig.triangulate([sights[key] for key in keys], progress)
         found = [rig.locate(sight, cloud) for sight in track(sights, "Locating", progress)] if cloud else []
     run = _longest_run([pose is not None for pose in found])
     if cloud is None or len(found[run]) < FEWEST_KEYS:
@@ -68,7 +121,8 @@ def _solve(video: Video, frames: range, crops: Crops, progress: Progress) -> tup
         raise InputError(video.path, "too little can be followed from frame to frame to find the camera's path", cure)
     solved, firm = np.array(found[run]), cloud.firm()
     offsets = [firm.seen_in(sight)[0] - pose[:, 3] for sight, pose in zip(sights[run], solved, strict=True)]
-    return Poses(frames[run], solved[..., 3], solved[..., :3]), np.concatenate(offsets)
+    landmarks = cloud.seen_in(sights[run.start])[0]
+    return Poses(frames[run], solved[..., 3], solved[..., :3], landmarks), np.concatenate(offsets)
 
 
 def _vertical(video: Video, poses: Poses, floor: Floor, crops: Crops, progress: Progress) -> np.ndarray:

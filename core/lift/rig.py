@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -14,31 +13,13 @@ from ..base.errors import InputError
 from ..base.progress import Progress, track
 from ..sphere.cameras import CUBE
 from ..sphere.directions import length, unit
-from .tracks import Crops, Sight
+from .tracks import Cloud, Crops, Sight
 
 GAPS = 1, 2, 4, 8  # key frames this far apart are matched
 ERROR = 1.5  # pixels, beyond which an observation is wrong
 FEWEST = 30  # tracks that fix a pose
 CARRIED = 0.15  # of the median motion; what moves less in the picture may be travelling with the camera
-SWEEP = 0.2  # radians
 FACES = len(CUBE)
-
-
-@dataclass(frozen=True)
-class Cloud:
-    tracks: np.ndarray  # [N] rising
-    points: np.ndarray  # [N, 3]
-    sweeps: np.ndarray  # [N] chords, nearly radians, between the first and the last ray to each
-
-    def firm(self) -> "Cloud":
-        """The points whose distance is well known."""
-        wide = self.sweeps > SWEEP
-        return Cloud(self.tracks[wide], self.points[wide], self.sweeps[wide])
-
-    def seen_in(self, sight: Sight) -> tuple[np.ndarray, np.ndarray]:
-        """Points [M, 3], and the rays [M, 3] to them."""
-        _, ours, its = np.intersect1d(self.tracks, sight.tracks, assume_unique=True, return_indices=True)
-        return self.points[ours], sight.rays[its]
 
 
 @contextmanager

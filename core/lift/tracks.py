@@ -15,6 +15,7 @@ WORK = 640  # rows; larger frames are reduced to this
 SPREAD = 1.25  # tangent of half a crop's field of view: the margin lets a corner cross to the next crop
 CORNERS, APART = 250, 28  # in each crop: at most so many, and about so many of their gaps to a side
 WINDOW, LEVELS, RETURN = 13, 4, 0.4  # the flow's pixels and pyramid; pixels within which it must come back to its start
+SWEEP = 0.2  # radians
 PARALLAX, SURVIVORS = math.radians(2.5), 0.6  # a key frame is due at this much of the one, or this share of the other
 
 
@@ -28,6 +29,23 @@ class Sight:
     def common(self, other: "Sight") -> tuple[np.ndarray, np.ndarray]:
         """Where the tracks that both have are in each."""
         return np.intersect1d(self.tracks, other.tracks, assume_unique=True, return_indices=True)[1:]
+
+
+@dataclass(frozen=True)
+class Cloud:
+    tracks: np.ndarray  # [N] rising
+    points: np.ndarray  # [N, 3]
+    sweeps: np.ndarray  # [N] chords, nearly radians, between the first and the last ray to each
+
+    def firm(self) -> "Cloud":
+        """The points whose distance is well known."""
+        wide = self.sweeps > SWEEP
+        return Cloud(self.tracks[wide], self.points[wide], self.sweeps[wide])
+
+    def seen_in(self, sight: Sight) -> tuple[np.ndarray, np.ndarray]:
+        """Points [M, 3], and the rays [M, 3] to them."""
+        _, ours, its = np.intersect1d(self.tracks, sight.tracks, assume_unique=True, return_indices=True)
+        return self.points[ours], sight.rays[its]
 
 
 class Crops:

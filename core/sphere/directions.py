@@ -48,11 +48,22 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 @inline
+def _angle(y: float, x: float) -> float:
+    """atan2 to 2e-8, by Abramowitz and Stegun 4.4.49. Unlike the library's, it can be vectorised."""
+    ratio = min(abs(x), abs(y)) / max(abs(x), abs(y), 1e-30)
+    square, series = ratio * ratio, 0.0028662257
+    for term in -0.0161657367, 0.0429096138, -0.07528964, 0.1065626393, -0.1420889944, 0.1999355085, -0.3333314528, 1.0:
+        series = series * square + term
+    angle = math.pi / 2 - series * ratio if abs(y) > abs(x) else series * ratio
+    return math.copysign(math.pi - angle if x < 0 else angle, y)
+
+
+@inline
 def pixel_at(x: float, y: float, z: float, height: int) -> tuple[float, float]:
     """Column and row of a direction, with pixel centres at whole numbers."""
     per_radian = height / math.pi
-    column = math.atan2(z, x) * per_radian + height - 0.5
-    return column, math.atan2(math.sqrt(x * x + z * z), y) * per_radian - 0.5
+    column = _angle(z, x) * per_radian + height - 0.5
+    return column, _angle(math.sqrt(x * x + z * z), y) * per_radian - 0.5
 
 
 @inline

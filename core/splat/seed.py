@@ -1,6 +1,7 @@
 """First splats: one flat Gaussian for each cell of the surface, lying in it."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,19 +24,22 @@ TIGHTEN = 0.28  # pixels taken off the standard deviation of each splat
 
 
 def seed_splats(surface: Surface, settings: FitSettings, budget: int) -> Splats:
-    """As many splats as the detail asks for, up to `budget`."""
-    layers = surface.layers
-    if not settings.merge and sum(np.count_nonzero(layer.distance) for layer in layers) <= budget:
-        return Splats.join([_discs(layer, single_pixels(layer), layer is not layers[0]) for layer in layers])
-    source = Cells(layers[0])
-    # Patches go first, one at a time to bound memory, and together take at most a third.
-    areas = [int(np.count_nonzero(layer.distance)) for layer in layers[1:]]
-    shares = [budget // 3 * area // sum(areas) for area in areas]
-    parts = [
-        _discs(layer, _finest(Cells(layer), share, INVENTED), True)
-        for layer, share in zip(layers[1:], shares, strict=True)
-    ]
-    return Splats.join([_discs(layers[0], _finest(source, budget - sum(map(len, parts)), 1.0), False), *parts])
+    return seed_layers(surface.layers[:1], surface.layers[1:], settings, budget)
+
+
+def seed_layers(seen: Sequence[Layer], invented: Sequence[Layer], settings: FitSettings, budget: int) -> Splats:
+    """As many splats as the detail asks for, up to `budget`. Some layer must have a pixel."""
+    layers = [(layer, guess) for group, guess in ((seen, False), (invented, True)) for layer in group]
+    areas = [int(np.count_nonzero(layer.distance)) for layer, _ in layers]
+    single, parts = not settings.merge and sum(areas) <= budget, list[Splats]()
+    # One at a time, to bound memory. Patches go first, and together take at most a third.
+    for index in reversed(np.flatnonzero(areas)):
+        (layer, guess), left = layers[index], budget - sum(map(len, parts))
+        share = budget // 3 / sum(areas[len(seen) :]) if guess else left / sum(areas[: index + 1])
+        coarsening = INVENTED if guess else 1.0
+        cells = single_pixels(layer) if single else _finest(Cells(layer), int(share * areas[index]), coarsening)
+        parts.insert(0, _discs(layer, cells, guess))
+    return Splats.join(parts)
 
 
 def _finest(cells: Cells, budget: int, coarsening: float) -> np.ndarray:

@@ -35,9 +35,19 @@ class Splats:
 
     @classmethod
     def join(cls, parts: Sequence["Splats"]) -> "Splats":
+        """Parts with less view-dependent colour than the others get zeros."""
+        bands = max(0 if part.harmonics is None else part.harmonics.shape[1] for part in parts)
+        harmonics = torch.cat([part._bands(bands) for part in parts]) if bands else None
         flags = [part.invented for part in parts if part.invented is not None]
         joined = cls.from_table(torch.cat([part.table() for part in parts]))
-        return replace(joined, invented=torch.cat(flags) if len(flags) == len(parts) else None)
+        return replace(joined, harmonics=harmonics, invented=torch.cat(flags) if len(flags) == len(parts) else None)
+
+    def _bands(self, count: int) -> Tensor:
+        own = self.means.new_zeros(len(self), 0, 3) if self.harmonics is None else self.harmonics
+        return torch.nn.functional.pad(own, (0, 0, 0, count - own.shape[1]))
+
+    def where(self, kept: Tensor) -> "Splats":
+        return Splats(**{name: None if field is None else field[kept] for name, field in vars(self).items()})
 
     def tinted(self, subject: str | Path) -> "Splats":
         """With the invented ones drawn half way to magenta."""

@@ -21,6 +21,7 @@ from .raycast import Raycaster, triangulate
 from .shadows import Shadows
 
 ORIGIN = np.zeros(3, np.float32)
+NEAREST_SKY = 200.0  # metres
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Surface:
         distance = prepare(depth, panorama)
         progress("Meshing", 1, 2)
         solid = distance > 0
-        sky = float(np.clip(10 * distance.max(), 200, 2 * FARTHEST))
+        sky = float(np.clip(10 * distance.max(), NEAREST_SKY, 2 * FARTHEST))
         distance = np.where(solid, distance, np.float32(sky))
         corners, plane = quads(distance), np.full(distance.shape, NO_PLANE, np.int8)
         planes, plane[solid] = find_planes(corners[solid.ravel()], panorama.image[solid], depth.predicted)

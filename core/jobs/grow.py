@@ -1,0 +1,181 @@
+"""Add to a finished scene what another path, or a video, shows to be missing."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..base.device import choose_device
+from ..base.files import atomic, check_writable
+from ..base.notes import logger
+from ..base.progress import Progress, silent, track
+from ..base.settings import DEFAULT_PRESET, LIFT_PRESETS, PRESETS, LiftSettings, Preset, look_up
+from ..depth.depth import Depth
+from ..lift.mosaic import HIDDEN, SHOWN, THROUGH, Witness
+from ..lift.standing import Standing, in_backdrop
+from ..panorama.panorama import Panorama
+from ..sphere.directions import panorama_rays
+from ..sphere.images import dilate
+from ..splat.fit import fit
+from ..splat.formats import read_splats
+from ..splat.seed import seed_layers
+from ..splat.splats import Splats
+from ..surface.layer import Layer
+from ..surface.surface import ORIGIN, Surface, View
+from ..trajectory.planner import require_passable
+from ..trajectory.trajectory import MAX_LOOKOUTS, Trajectory, read_trajectory
+from ..video.video import Video, read_video
+from .explore import fill_from, patch, places_to_explore
+from .fitting import SEEDED
+from .lift import Lifted, asked_path, reconstruct
+from .report import Stages
+from .result import RESULT_FILES, Result, collecting_notes
+
+REMEMBERED = 8  # places of an earlier path that are kept, as lookouts, to say where space is known to be empty
+GLANCE = 128  # rows of the view from each of them
+
+
+def grow_along(
+    splats: Splats,
+    trajectory: Trajectory,
+    earlier: np.ndarray,
+    preset: Preset,
+    budget: int,
+    stage: Stages,
+    progress: Progress,
+) -> Splats:
+    """Fill the holes that a path sees. `earlier` are [N, 3] places that the scene was made for."""
+    settings, old = PRESETS[preset], Standing(splats, stage.device)
+    with stage("surface"):
+        start = old.view(ORIGIN, settings.explore.width // 2)
+        surface = Surface.build(Panorama(start.image), Depth(start.distance), progress)
+        for place in track(earlier, "Looking round", progress):
+            surface = surface.after_seeing(old.view(place, GLANCE))
+        require_passable(surface, trajectory)
+    new = list[Layer]()
+
+    def fill(surface: Surface, view: View) -> Surface:
+        """What the splats have there already is taken over, and only the rest is invented."""
+        shown = old.view(view.position, len(view.distance))
+        surface = surface.fuse(shown, (view.distance == 0) & (shown.distance > 0))
+        view, count = surface.cast(view.position, panorama_rays(len(view.distance))), len(surface.layers)
+        surface = patch(surface, view) if (view.distance == 0).any() else surface
+        for layer in surface.layers[count:]:
+            missing = (layer.distance > 0) & ((shown.distance == 0) | (shown.distance > 1.25 * layer.distance))
+            new.append(replace(layer, distance=layer.distance * dilate(missing, 1) * (layer.distance < surface.sky)))
+        return surface
+
+    with stage("explore"):
+        fill_from(surface, places_to_explore(surface, trajectory, settings.explore), settings.explore, progress, fill)
+        # Patches take a third of a budget.
+        return _joined(splats, seed_layers([], new, settings.fit, 3 * budget) if _any(new) else None)
+
+
+def grow_by_video(
+    splats: Splats, video: Video, asked: Trajectory, settings: LiftSettings, stage: Stages, progress: Progress
+) -> Lifted:
+    """What the video saw replaces what was invented, and never what was seen. It starts at the path's first point."""
+    old, start = Standing(splats, stage.device), asked.points[0].astype(np.float32)
+    with stage("surface"):
+        known = old.view(start, min(video.height, 512))
+    found = reconstruct(video, asked, Depth(known.distance), settings, stage, progress, known.image)
+    with stage("fit"):
+        layers = [replace(layer, origin=layer.origin + start) for layer in (*found.seen, *found.invented)]
+        stations = [Witness(station.layer.origin + start, station.layer.distance) for station in found.stations]
+        views = [
+            old.view(station.origin, min(found.frames.rows, 256)) for station in track(stations, "Comparing", progress)
+        ]
+        kept = splats.where(~_outdated(splats, stations))
+        seen = [_without_known(layer, views, guess=False) for layer in layers[: len(stations)]]
+        invented = [_without_known(layer, views, guess=True) for layer in layers[len(stations) :]]
+        added, budget = None, settings.fit.max_splats
+        if _any([*seen, *invented]):
+            fitting = replace(settings.fit, steps=found.steps(settings))
+            seeds = seed_layers(seen, invented, fitting, int(SEEDED * budget))
+            beside = kept.where(~in_backdrop(kept))
+            added = fit(seeds, found.targets(settings, start), budget, fitting, stage.device, progress, beside)
+    walked = replace(found.trajectory, points=(found.trajectory.points + start).round(5))
+    return Lifted(_joined(kept, added), walked, found.depth, found.summary())
+
+
+def _outdated(splats: Splats, stations: Sequence[Witness]) -> torch.Tensor:
+    """[N]: invented splats that a station saw through, or saw the real thing in place of."""
+    outdated = torch.zeros(len(splats), dtype=torch.bool)
+    if splats.invented is not None:
+        guesses = splats.invented & ~in_backdrop(splats)
+        points = splats.means[guesses].numpy()
+        verdicts = [station(points)[0] != HIDDEN for station in stations]
+        outdated[guesses] = torch.from_numpy(np.any(verdicts, 0))
+    return outdated
+
+
+def _without_known(layer: Layer, views: Sequence[View], guess: bool) -> Layer:
+    """Less what the old scene shows already, and what would hide that."""
+    present = layer.distance > 0
+    points, known = Witness(layer.origin, layer.distance).points(present), np.zeros(present.sum(), bool)
+    for view in views:
+        verdicts, pixels = Witness(view.position, np.where(view.distance > 0, view.distance, layer.distance.max()))(
+            points
+        )
+        known |= np.isin(verdicts, (SHOWN, THROUGH) if guess else (SHOWN,)) & view.seen.take(pixels)
+        known |= (verdicts == SHOWN) & guess
+    present[present] = ~known
+    return replace(layer, distance=layer.distance * dilate(present, 1))
+
+
+def _any(layers: Sequence[Layer]) -> bool:
+    return any(layer.distance.any() for layer in layers)
+
+
+def _joined(old: Splats, added: Splats | None) -> Splats:
+    if added is None:
+        logger.warning("Nothing was found to be missing.")
+        return old
+    marked = replace(old, invented=torch.zeros(len(old), dtype=torch.bool)) if old.invented is None else old
+    return Splats.join([marked, added])
+
+
+def grow(
+    splats: str | Path,
+    *,
+    path: str | Path | Trajectory,
+    out: str | Path,
+    video: str | Path | None = None,
+    preset: Preset = DEFAULT_PRESET,
+    steps: int | None = None,
+    max_splats: int | None = None,
+    device: str = "auto",
+    force: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Write the scene with what is missing along `path`, or what `video` shows along it, to the folder `out`."""
+    settings = look_up("preset", preset, LIFT_PRESETS).changed(steps=steps, max_splats=max_splats)
+    files, stage = {name: Path(out, name) for name in RESULT_FILES}, Stages(choose_device(device))
+    check_writable(*files.values(), force=force)
+    source, earlier = None if video is None else read_video(Path(video)), _earlier_places(Path(splats))
+    route = asked_path(path, source)
+    old = read_splats(Path(splats))
+    with collecting_notes(None) as notes:
+        if source is None:
+            grown = grow_along(old, route, earlier, preset, settings.fit.max_splats, stage, progress)
+        else:
+            lifted = grow_by_video(old, source, route, settings, stage, progress)
+            grown, route = lifted.splats, lifted.trajectory
+    route = replace(route, lookouts=np.vstack([route.lookouts, earlier])[:MAX_LOOKOUTS].round(3))
+    result = Result.of(
+        grown, route, 400, stage, {"splats_before": len(old), "notes": notes, "settings": asdict(settings)}
+    )
+    with atomic(*files.values()) as drafts:
+        result.write(dict(zip(files, drafts, strict=True)), Path(out).resolve().name)
+    return result.report
+
+
+def _earlier_places(splats: Path) -> np.ndarray:
+    """From the path.json beside a scene."""
+    if not (file := splats.with_name("path.json")).is_file():
+        return np.zeros((0, 3))
+    earlier = read_trajectory(file)
+    return np.vstack([earlier.sample(REMEMBERED, steady=True), earlier.lookouts])

@@ -1,0 +1,218 @@
+"""From a 360 video to a folder with a splat scene (OmniRoam 4.5)."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..base.device import choose_device
+from ..base.errors import InputError
+from ..base.files import atomic, check_writable
+from ..base.notes import logger
+from ..base.progress import Progress, silent, track
+from ..base.settings import (
+    DEFAULT_PRESET,
+    DEFAULT_SPEED,
+    GROUND,
+    LIFT_PRESETS,
+    DepthKind,
+    LiftSettings,
+    Preset,
+    VideoSettings,
+    look_up,
+)
+from ..depth.depth import Depth, invert
+from ..depth.files import read_depth
+from ..depth.level import floor_depth
+from ..lift.frames import Frames, spaced, turned
+from ..lift.mosaic import mosaic
+from ..lift.poses import Poses, find_poses, follow_path
+from ..lift.stations import Station, first_depth, visit_stations
+from ..omniroam.clips import METRES_PER_FRAME
+from ..panorama.panorama import Panorama
+from ..sphere.cameras import Camera, look, turned_cube
+from ..sphere.images import Sampler
+from ..splat.fit import Target, fit
+from ..splat.seed import backdrop, seed_layers
+from ..splat.splats import Splats
+from ..surface.layer import Layer
+from ..surface.surface import Surface
+from ..trajectory.shapes import shape_or_file
+from ..trajectory.trajectory import Trajectory
+from ..video.video import Video, read_video
+from .explore import fill_from, places_to_explore
+from .fitting import SEEDED, face_size
+from .report import Stages
+from .result import RESULT_FILES, Result, collecting_notes
+
+LIFT_FILES = *RESULT_FILES, "depth.npy"
+MAX_FRAMES = 20_000
+STEP = 0.025  # of the usual distance: frames that are closer together add little
+USUAL_STATIONS = 12  # a walk with more gets more fitting steps, in proportion
+CROPS, CROP_SIZE, CROP_SPREAD = 5, 512, math.tan(math.radians(60))  # the paper's
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """All that is known before there are splats, about the first frame's position."""
+
+    trajectory: Trajectory  # with a point for every frame
+    depth: Depth  # of the first frame
+    frames: Frames
+    usable: list[int]  # of the frames
+    surface: Surface
+    stations: list[Station]
+    seen: list[Layer]
+    invented: list[Layer]
+
+    def targets(self, settings: LiftSettings, shift: np.ndarray | float = 0) -> Iterator[Target]:
+        """Views of the frames, without end. Frames come in an order that leaves no long stretch out for long."""
+        rng, size = np.random.default_rng(settings.fit.seed), face_size(self.frames.raw.shape[1])
+        turn = 0
+        while True:
+            turn += 1
+            index = self.usable[int(turn * (5**0.5 - 1) / 2 % 1 * len(self.usable))]
+            position, sampler = self.frames.positions[index] + shift, Sampler(self.frames.picture(index))
+            if settings.crops:
+                aims = 2 * math.pi * rng.permutation(CROPS) / CROPS
+                cameras = [Camera(position, look(aim), CROP_SIZE, CROP_SPREAD) for aim in aims]
+            else:
+                cameras = turned_cube(position, size, rng)
+            yield from (Target(camera, sampler(camera.rays()), wary=True) for camera in cameras)
+
+    def summary(self) -> dict[str, int]:
+        return {"frames": len(self.usable), "stations": len(self.stations)}
+
+    def steps(self, settings: LiftSettings) -> int:
+        return round(settings.fit.steps * (1 if settings.crops else max(1, len(self.stations) / USUAL_STATIONS)))
+
+
+@dataclass(frozen=True)
+class Lifted:
+    splats: Splats
+    trajectory: Trajectory
+    depth: Depth
+    summary: dict[str, int]
+
+
+def reconstruct(
+    video: Video,
+    asked: Trajectory | None,
+    depth: Depth | None,
+    settings: LiftSettings,
+    stage: Stages,
+    progress: Progress,
+    like: np.ndarray | None = None,
+) -> Reconstruction:
+    """All frames are exposed like the first, or like the panorama `like` from the same place."""
+    if video.count > MAX_FRAMES:
+        raise InputError(video.path, f"has {video.count:,} frames", f"Give at most {MAX_FRAMES:,}")
+    with stage("poses"):
+        poses = _poses(video, asked, depth, settings.depth.camera_height, progress)
+        if depth is not None:
+            depth = replace(depth, distance=turned(depth.distance, poses.rotations[0], whole_pixels=True))
+            poses, exact = poses.scaled_to(depth.distance)
+            depth = replace(depth, predicted=depth.predicted or not exact)
+        ends = np.linspace(0, len(poses.frames) - 1, settings.frames or 1).round().astype(int)
+        chosen = np.unique(ends) if settings.frames else spaced(poses.positions, STEP * poses.usual)
+        frames = Frames.read(video, poses, chosen, progress)
+        if like is not None and not frames.start_like(like):
+            cure = "Start the path where the video starts, facing as the scene's panorama does"
+            raise InputError(video.path, "its first frame is unlike the scene from the path's first point", cure)
+    with stage("depth"):
+        height = poses.camera_height if depth is None else floor_depth(invert(depth.distance))
+        depth = first_depth(frames, depth, poses.usual, height)
+        surface = Surface.build(Panorama(np.array(frames.raw[0])), depth)
+        surface, stations = visit_stations(frames, surface, not depth.predicted, height, progress)
+        usable = [index for index in track(range(len(frames)), "Checking", progress) if frames.agrees(index, surface)]
+    if len(usable) < len(frames):
+        logger.warning(f"{len(frames) - len(usable)} of {len(frames)} frames are unlike the rest, and were left out.")
+    trajectory = Trajectory(poses.in_every_frame(video.count).round(5), timing="frames")
+    with stage("explore"):
+        stops = round(settings.explore.stops * max(1, len(stations) / USUAL_STATIONS))
+        places = places_to_explore(surface, trajectory, replace(settings.explore, stops=min(stops, 200)))
+        explored = fill_from(surface, places, settings.explore, progress)
+        seen, invented = mosaic(stations, explored.layers[len(surface.layers) :], progress)
+    return Reconstruction(trajectory, depth, frames, usable, explored, stations, seen, invented)
+
+
+def _poses(
+    video: Video, asked: Trajectory | None, depth: Depth | None, camera_height: float, progress: Progress
+) -> Poses:
+    if asked is None:
+        poses = find_poses(video, camera_height=camera_height, progress=progress)
+    else:
+        poses = follow_path(video, asked.sample(video.count), camera_height, progress)
+    if len(poses.frames) < video.count:
+        first, last = poses.frames[0] + 1, poses.frames[-1] + 1
+        if depth is not None and first > 1:
+            cure = "Leave out --depth, or give the --path"
+            raise InputError(video.path, f"the camera can be followed only from frame {first}", cure)
+        logger.warning(f"The camera could be followed only from frame {first} to {last}; the rest is left out.")
+    if depth is None and poses.camera_height is None:
+        logger.warning("No floor was found, so the scene has the scale of the path that was given.")
+    return poses
+
+
+def lift_video(
+    video: Video,
+    asked: Trajectory | None,
+    depth: Depth | None,
+    settings: LiftSettings,
+    stage: Stages,
+    progress: Progress,
+) -> Lifted:
+    found = reconstruct(video, asked, depth, settings, stage, progress)
+    with stage("fit"):
+        behind, fitting = backdrop(found.surface), replace(settings.fit, steps=found.steps(settings))
+        budget = fitting.max_splats - len(behind)
+        seeds = seed_layers(found.seen, found.invented, fitting, int(SEEDED * budget))
+        splats = fit(seeds, found.targets(settings), budget, fitting, stage.device, progress)
+    return Lifted(Splats.join([splats, behind]), found.trajectory, found.depth, found.summary())
+
+
+def asked_path(path: str | Path | Trajectory, video: Video | None) -> Trajectory:
+    """A named shape is as long as the video's speed makes it."""
+    metres = METRES_PER_FRAME * (video.speed or DEFAULT_SPEED) * video.count if video else VideoSettings.length
+    return path if isinstance(path, Trajectory) else shape_or_file(path, metres)
+
+
+def lift(
+    video: str | Path,
+    *,
+    out: str | Path,
+    path: str | Path | Trajectory | None = None,
+    depth: str | Path | None = None,
+    depth_kind: DepthKind | None = None,
+    camera_height: float | None = None,
+    preset: Preset = DEFAULT_PRESET,
+    steps: int | None = None,
+    max_splats: int | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+    force: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Build a splat scene from a 360 video in the folder `out`, and return its report."""
+    settings = look_up("preset", preset, LIFT_PRESETS).changed(depth_kind, camera_height, steps, max_splats, seed)
+    files, stage = {name: Path(out, name) for name in LIFT_FILES}, Stages(choose_device(device))
+    for name, source_file in ("path.json", path), ("depth.npy", depth):
+        if isinstance(source_file, str | Path) and Path(source_file).resolve() == files[name].resolve():
+            raise InputError(source_file, "would be replaced by the result", "Choose another output folder")
+    check_writable(*files.values(), force=force)
+    if depth == GROUND:
+        raise InputError("depth", "a video shows more than a flat ground", "Leave it out, and stereo finds the depth")
+    source, given = read_video(Path(video)), None if depth is None else read_depth(depth, settings.depth)
+    with collecting_notes(given) as notes:
+        lifted = lift_video(
+            source, None if path is None else asked_path(path, source), given, settings, stage, progress
+        )
+    report = {**lifted.summary, "notes": notes, "settings": asdict(settings)}
+    result = Result.of(lifted.splats, lifted.trajectory, source.height, stage, report)
+    with atomic(*files.values()) as drafts:
+        result.write(by_name := dict(zip(files, drafts, strict=True)), Path(video).stem)
+        np.save(by_name["depth.npy"], lifted.depth.distance)
+    return result.report
