@@ -1,0 +1,107 @@
+"""From a 360 video and the panorama that it starts from, to a larger video with the panorama's detail."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ..base.errors import InputError, require_range
+from ..base.files import atomic, check_writable, require_suffix
+from ..base.notes import logger
+from ..base.progress import Progress, silent, track
+from ..base.settings import DepthKind, DepthSettings, VideoSettings
+from ..depth.depth import Depth
+from ..depth.files import read_depth
+from ..lift.sharpen.sharpener import Sharpener
+from ..panorama.files import read_panorama
+from ..panorama.panorama import Panorama
+from ..trajectory.trajectory import Trajectory, read_trajectory
+from ..video.files import write_video
+from ..video.video import Video, read_video
+
+LITTLE = 0.1  # of the sphere; a frame with less of the source in it counts as only enlarged
+
+
+def choose_width(video: Video, panorama: Panorama, width: int | None) -> int:
+    least, most = 2 * video.height, int(VideoSettings.limits("width")[1])
+    if least > most:
+        raise InputError(video.path, f"is {least} wide, which is more than can be written", f"Reduce it to {most}")
+    if panorama.height < video.height:
+        cause = f"is {2 * panorama.height} wide, so it has less detail than the video, which is {least} wide"
+        raise InputError("source", cause, "Give the panorama at its full size, or upscale it")
+    if width is None:
+        return min(panorama.height // 2 * 4, most)
+    require_range("width", width, least, most)
+    if width % 4:
+        raise InputError("width", f"a video cannot hold a 2:1 picture {width} wide", "Give a multiple of 4")
+    return width
+
+
+def positions(trajectory: Trajectory, count: int) -> np.ndarray:
+    """[count, 3]. A generated video of a closed path ends where it began."""
+    if trajectory.closed and count > 1 and trajectory.frames != count:
+        return np.vstack([trajectory.sample(count - 1), trajectory.points[:1]])
+    return trajectory.sample(count)
+
+
+def sharpened(
+    video: Video, panorama: Panorama, depth: Depth, trajectory: Trajectory, width: int | None, progress: Progress
+) -> Iterator[np.ndarray]:
+    """The frames, one at a time."""
+    height = choose_width(video, panorama, width) // 2
+    for note in depth.notes:
+        logger.warning(note)
+    if trajectory.frames not in (None, video.count):
+        logger.warning(f"The path has {trajectory.frames} frames and the video {video.count}, so it is spread evenly.")
+    sharpener, shares = Sharpener(panorama, depth, video.height, height), []
+    places = track(positions(trajectory, video.count), "Sharpening", progress)
+    for position, frame in zip(places, video.frames(), strict=False):
+        yield sharpener(frame, position)
+        shares.append(sharpener.share)
+    logger.info(f"The source reached {np.mean(shares):.0%} of the picture, on average.")
+    if missed := sum(share < LITTLE for share in shares):
+        logger.warning(
+            f"{missed} of {len(shares)} frames show too little of the source, and were only enlarged. "
+            "If they are near it, check that the panorama, the depth and the path belong to this video."
+        )
+
+
+def sharpen_video(
+    video: Video,
+    panorama: Panorama,
+    depth: Depth,
+    trajectory: Trajectory,
+    out: Path,
+    width: int | None,
+    progress: Progress,
+) -> None:
+    with atomic(out) as (draft,):
+        write_video(sharpened(video, panorama, depth, trajectory, width, progress), draft, video.fps, video.speed)
+
+
+def sharpen(
+    video: str | Path,
+    *,
+    source: str | Path,
+    depth: str | Path,
+    path: str | Path | Trajectory,
+    out: str | Path,
+    width: int | None = None,
+    depth_kind: DepthKind | None = None,
+    camera_height: float | None = None,
+    force: bool = False,
+    progress: Progress = silent,
+) -> Path:
+    """Enlarge a 360 video into the .mp4 file `out`, with detail from the panorama `source` wherever it still holds.
+
+    `depth` is the panorama's, and `path` says where each frame is from there. The width defaults to the panorama's.
+    """
+    video, out = Path(video), Path(out)
+    require_suffix(out, ".mp4")
+    if out.resolve() == video.resolve():
+        raise InputError(video, "would be replaced by the result", "Choose another output")
+    check_writable(out, force=force)
+    footage, trajectory = read_video(video), path if isinstance(path, Trajectory) else read_trajectory(Path(path))
+    distances = read_depth(depth, DepthSettings().override(kind=depth_kind, camera_height=camera_height))
+    sharpen_video(footage, read_panorama(Path(source)), distances, trajectory, out, width, progress)
+    return out
