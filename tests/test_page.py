@@ -35,6 +35,9 @@ def scene():
     """The analytic room, open to a sky 900 m away; and a copy far behind it."""
     room, rays = discs.room(0.14), even_directions(500)
     room = Splats.from_table(room.table()[room.means[:, 1] < 1.29])
+    # Renderers order splats of equal depth as they please.
+    shake = torch.rand(len(room), 3, generator=torch.Generator().manual_seed(0)) - 0.5
+    room = replace(room, means=room.means + 0.03 * shake)
     sky = discs.splats(900 * rays, 90, 127 * (rays + 1))
     return Splats.join([room, sky, replace(room, means=room.means - torch.tensor([AWAY, 0, 0]))])
 

@@ -143,9 +143,10 @@ def test_trimesh_finds_the_camera_where_a_splat_file_would_put_it(scene, tmp_pat
     np.testing.assert_allclose(trimesh.load_scene(tmp_path / "a.camera.gltf").camera_transform, expected, atol=1e-6)
 
 
-def test_a_camera_looks_ahead_round_a_loop(scene, tmp_path):
+def test_a_camera_looks_ahead_round_a_loop(scene, tmp_path, caplog):
     panoroam.render(scene, path="loop", length=5, out=tmp_path / "a.mp4", view="flat", width=64, frames=24)
     _, _, places, axes = read_camera(tmp_path / "a.camera.gltf")
+    assert int(re.search(r"up to (\d+) degrees", caplog.text)[1]) == pytest.approx(360 * 30 / 24, abs=3)
     chords = np.roll(places, -1, 0) - np.roll(places, 1, 0)
     np.testing.assert_allclose(-axes[:, 2], chords / np.linalg.norm(chords, axis=1, keepdims=True), atol=0.01)
 
@@ -208,7 +209,7 @@ def test_stereo_is_right_in_every_direction(tmp_path):
             rows, columns = np.rint(place).astype(int)[:, None] + window
             light = (eye[rows][:, columns % 1024] - 16).clip(min=0)
             found = np.average(rows, weights=light.sum(1)), np.average(columns, weights=light.sum(0))
-            np.testing.assert_allclose(found, place, atol=0.25)  # the eyes differ by up to 28 pixels
+            np.testing.assert_allclose(found, place, atol=0.25)  # at half a metre, the eyes differ by 21
 
 
 def test_stereo_frames_show_the_room_to_both_eyes_with_no_hole_at_the_poles(scene, tmp_path):

@@ -39,7 +39,7 @@ def film(
     force: bool = False,
 ) -> list[Path]:
     """Write `out`, or only frames if it ends in .png, and the passes beside it. Returns those files and folders."""
-    shot, frames_only = plan_shot(trajectory, video.frames, video.width, settings, target), out.suffix.lower() == ".png"
+    shot, frames_only = plan_shot(trajectory, video, settings, target), out.suffix.lower() == ".png"
     colours = Numbered(out.with_suffix(".frames"), out.stem, ".png")
     depths = Numbered(out.with_suffix(".depth"), out.stem, f".{settings.depth_pass}")
     groups = {

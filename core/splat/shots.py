@@ -6,12 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..base.notes import logger
+from ..base.settings import VideoSettings
 from ..base.shots import ShotSettings
 from ..sphere.cameras import Camera, CubeStitcher, look
 from ..trajectory.aim import aims_at, yaws_ahead
 from ..trajectory.trajectory import Trajectory
 from .stereo import for_eye
 from .survey import Surveyor
+
+DIZZY = 120  # degrees a second
 
 
 @dataclass(frozen=True)
@@ -49,13 +53,16 @@ class FlatShot:
 
 
 def plan_shot(
-    trajectory: Trajectory, frames: int, width: int, settings: ShotSettings, target: np.ndarray | None
+    trajectory: Trajectory, video: VideoSettings, settings: ShotSettings, target: np.ndarray | None
 ) -> SphereShot | FlatShot:
     """A flat shot keeps `target` in its middle, or else looks ahead and stays level."""
+    frames, width = video.frames, video.width
     positions, height = trajectory.sample(frames), settings.height(width)
     if settings.view != "flat":
         eyes = [-settings.eye_distance / 2, settings.eye_distance / 2] if settings.view == "stereo" else [0.0]
         return SphereShot(positions, CubeStitcher(width // 2), eyes)
     aims = (yaws_ahead(trajectory, frames), np.zeros(frames)) if target is None else aims_at(positions, target)
+    if (speed := np.degrees(np.abs(np.diff(np.unwrap(aims[0])))).max(initial=0) * video.fps) > DIZZY:
+        logger.warning(f"The camera turns by up to {speed:.0f} degrees a second. More frames would slow it down.")
     spread, poses = math.tan(math.radians(settings.fov) / 2), zip(positions, *aims, strict=True)
     return FlatShot([Camera(position, look(yaw, pitch), width, spread, height) for position, yaw, pitch in poses])
