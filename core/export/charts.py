@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..base.progress import Progress, track
 from ..sphere.cameras import Camera
 from ..splat.projection import project, visible
-from ..splat.render import draw
+from ..splat.render import Renderer, draw
 from ..splat.splats import rotation_columns
-from ..splat.survey import Surveyor
 
 SAME = 0.04  # depths within this share of each other are one surface
 MIN_NEW = 0.002  # of a picture; one that adds less is left out
@@ -23,6 +23,7 @@ BEHIND = 0.002  # of its depth, that a later chart stands back so as not to flic
 class Chart:
     camera: Camera
     inverse: np.ndarray  # [S, S] one over the depth along the camera's axis; 0 where there is nothing
+    nearest: np.ndarray  # [S, S] the same, of the nearest thing that tints each pixel
     outline: np.ndarray  # [S, S] pixels beside a jump in depth
     wanted: np.ndarray  # [S, S] pixels that this chart is to cover
 
@@ -33,11 +34,11 @@ def unproject(camera: Camera, pixels: np.ndarray, inverse: np.ndarray) -> np.nda
     return camera.position + (places @ camera.axes[:2] + camera.axes[2]) / inverse[..., None]
 
 
-def find_charts(surveyor: Surveyor, cameras: list[Camera], whole: int, progress: Progress) -> list[Chart]:
+def find_charts(renderer: Renderer, cameras: list[Camera], whole: int, progress: Progress) -> list[Chart]:
     """The first `whole` cameras keep all that they see."""
     charts: list[Chart] = []
     for number, camera in enumerate(track(cameras, "Surveying", progress)):
-        inverse, outline = _depth(surveyor, camera)
+        inverse, nearest, outline = _depth(renderer, camera)
         wanted = inverse > 0
         if number >= whole:
             wanted = _unseen(camera, inverse, charts)
@@ -46,7 +47,7 @@ def find_charts(surveyor: Surveyor, cameras: list[Camera], whole: int, progress:
             wanted = (cv2.dilate(wanted.view(np.uint8), _square(OVERLAP)) > 0) & (inverse > 0)
             inverse = inverse / np.float32(1 + BEHIND)
         if wanted.any():
-            charts.append(Chart(camera, inverse, outline, wanted))
+            charts.append(Chart(camera, inverse, nearest, outline, wanted))
     return charts
 
 
@@ -55,34 +56,42 @@ def _square(radius: int) -> np.ndarray:
 
 
 @torch.no_grad()
-def _planes(surveyor: Surveyor, camera: Camera) -> np.ndarray:
-    """[S, S] inverse depth at which rays meet the splats' planes. By their centres, floors come out lumpy."""
-    columns = surveyor.table.index_select(0, visible(surveyor.means, camera)).T.contiguous()
-    turn = columns.new_tensor(camera.axes)
+def _blend(renderer: Renderer, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Per pixel: the inverse depth of the splats' planes, [3] moments of that of their centres, and the coverage."""
+    columns = renderer.table.index_select(0, visible(renderer.means, camera)).T.contiguous()
+    turn, ellipses = columns.new_tensor(camera.axes), project(columns, camera)
     centres = turn @ (columns[:3] - columns.new_tensor(camera.position)[:, None])
     axes = turn @ rotation_columns(*columns[6:10])  # [3 splat axes, 3, N]
     # A Gaussian peaks, along rays near its centre, on the plane whose normal is its inverse covariance times the ray.
     variances = columns[3:6] ** 2 + (0.3 * centres[2] / camera.focal) ** 2
     normals = (axes * ((axes * centres).sum(1) / variances)[:, None]).sum(0)
-    ellipses = project(columns, camera)
-    ellipses[:, 6:] = (normals / (normals * centres).sum(0)).T
-    right, down, forward, cover = draw(ellipses, camera.size).cpu().numpy().transpose(2, 0, 1)
+
+    def drawn(values: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        ellipses[:, 6:] = values.T
+        sums = draw(ellipses, camera.size).cpu().numpy().transpose(2, 0, 1)
+        return sums[:3] / sums[3].clip(min=1e-6), sums[3]
+
+    (right, down, forward), cover = drawn(normals / (normals * centres).sum(0))
     offsets = (np.arange(camera.size, dtype=np.float32) + 0.5 - camera.size / 2) / np.float32(camera.focal)
-    return (right * offsets + down * offsets[:, None] + forward) / cover.clip(min=1e-6)
+    moments = drawn((1 / centres[2]).expand(3, -1).cumprod(0))[0]
+    return right * offsets + down * offsets[:, None] + forward, moments, cover
 
 
-def _depth(surveyor: Surveyor, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-    """Inverse depth with sharp outlines, and where those are."""
-    survey = surveyor.survey(camera)
-    solid = survey.distance > 0
-    rough = solid / (survey.distance * (camera.rays() @ camera.axes[2])).clip(min=1e-6)
-    inverse = cv2.medianBlur(_planes(surveyor, camera).clip(0.8 * rough, 1.25 * rough).astype(np.float32), 3)
-    # A pixel that blends two surfaces goes to the one that it is nearer to.
-    near, far = cv2.dilate(inverse, _square(2)), cv2.erode(inverse, _square(2))
-    blended = survey.mixed & (far > 0) & (near > (1 + 2 * SAME) * far)
-    inverse = np.where(blended, np.where(2 * inverse > near + far, near, far), inverse)
+def _depth(renderer: Renderer, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A chart's `inverse`, `nearest` and `outline`. By splats' centres alone, floors come out lumpy."""
+    planes, (mean, square, cube), cover = _blend(renderer, camera)
+    planes = planes.clip(0.8 * mean, 1.25 * mean)
+    # On an outline a pixel blends two depths, and three moments give both. The one with the greater share is kept.
+    variance = (square - mean**2).clip(min=1e-20)
+    lean = (cube - 3 * mean * variance - mean**3) / (2 * variance)
+    apart = np.hypot(lean, variance**0.5)
+    greater = (mean + lean - np.sign(lean) * apart).clip(min=0.05 * mean)
+    # A floor seen at a glancing angle blends depths too, but is flat.
+    bent = np.abs(planes - cv2.blur(planes, (9, 9))) > SAME / 4 * planes
+    blended = (variance > (SAME * mean) ** 2) & (cv2.dilate(bent.view(np.uint8), _square(2)) > 0)
+    inverse = cv2.medianBlur(np.where(blended, greater, planes) * (cover > 0.5), 3)
     bend = np.maximum(*(np.abs(cv2.Sobel(inverse, -1, *order, ksize=1)) for order in ((2, 0), (0, 2))))
-    return inverse, bend > SAME * inverse
+    return inverse, np.where(blended, mean + lean + apart, inverse), bend > SAME * inverse
 
 
 def _unseen(camera: Camera, inverse: np.ndarray, charts: list[Chart]) -> np.ndarray:

@@ -4,7 +4,6 @@ from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from PIL import Image
@@ -17,10 +16,10 @@ from ..sphere.cameras import CUBE, Camera
 from ..splat.axes import from_world
 from ..splat.render import Renderer
 from ..splat.splats import Splats
-from ..splat.survey import Surveyor
-from ..surface.raycast import Raycaster, triangulate
+from ..surface.raycast import triangulate
 from .charts import Chart, find_charts
 from .gltf import AXES, INDICES, Gltf
+from .texture import bake
 from .triangles import Sheet, triangulate_charts
 from .viewpoints import Place, Viewpoints
 
@@ -44,14 +43,14 @@ def write_mesh(
 ) -> None:
     """All the meshes in the file have at most `budget` triangles together."""
     inside = isinstance(viewpoints, Place)
-    reach, table = splats.means.norm(dim=1), splats.table()
+    reach = splats.means.norm(dim=1)
     far = (reach > max(NEAREST_SKY, 0.6 * float(np.quantile(reach.numpy(), 0.999)))) & inside
-    surveyor = Surveyor(Splats.from_table(table[~far]), device)
+    solid = Renderer(splats.where(~far), device)
     detail = np.log2(len(splats)) / 2 + (0 if inside else 2.5)  # an object lies in a part of one picture, not in six
     size = 2 ** int(np.clip(detail, 7, 9 if budget < 10**6 else 10)) + 1
     # A little wider, so that the faces of a cube overlap.
     cameras = [replace(camera, spread=camera.spread * (1 + 4 / size)) for camera in viewpoints.cameras(VIEWS, size)]
-    if not (charts := find_charts(surveyor, cameras, 6 if inside else 1, progress)):
+    if not (charts := find_charts(solid, cameras, 6 if inside else 1, progress)):
         raise InputError("splats", "show no surface, only sky or haze", "Export them as splats")
     coarse = min(int(COLLIDER_SHARE * budget), MAX_COLLIDER)
     progress("Meshing", 0, 1)
@@ -62,21 +61,21 @@ def write_mesh(
 
     gltf = Gltf(UNLIT)
     gltf.add("samplers", wrapS=CLAMP, wrapT=CLAMP)
-    _add_textured(gltf, "Surface", sheets, surveyor, progress)
+    _add_textured(gltf, "Surface", sheets, solid, progress)
     if far.any():
-        sky = Renderer(Splats.from_table(table[far]), device)
+        sky = Renderer(splats.where(far), device)
         _add_textured(gltf, "Sky", _box(float(reach[far].min()), size), sky, progress)
-    if solids := [sheet.corners() for sheet in collider] + ([_ground(sheets)] if inside else []):
-        _add_collider(gltf, np.concatenate(solids))
+    if blocks := [sheet.corners() for sheet in collider] + ([_ground(sheets)] if inside else []):
+        _add_collider(gltf, np.concatenate(blocks))
     _add_start(gltf, cameras[0], 2 * float(reach.max()) + 100)
     _add_boxes(gltf, graph or SceneGraph())
     gltf.write(path)
 
 
 def _box(radius: float, size: int) -> list[Sheet]:
-    everywhere = np.ones((size, size), bool)
+    inverse, everywhere = np.full((size, size), 1 / radius, np.float32), np.ones((size, size), bool)
     cameras = [Camera(np.zeros(3), axes, size, size / (size - 1)) for axes in CUBE]
-    return triangulate_charts([Chart(c, everywhere / np.float32(radius), ~everywhere, everywhere) for c in cameras], 12)
+    return triangulate_charts([Chart(camera, inverse, inverse, ~everywhere, everywhere) for camera in cameras], 12)
 
 
 def _ground(sheets: list[Sheet]) -> np.ndarray:
@@ -84,34 +83,6 @@ def _ground(sheets: list[Sheet]) -> np.ndarray:
     points = np.concatenate([sheet.corners().reshape(-1, 3) for sheet in sheets])
     (x0, _, z0), (x1, _, z1), y = points.min(0), points.max(0), np.quantile(points[:, 1], 0.002)
     return triangulate(np.array([[[x0, y, z0], [x0, y, z1], [x1, y, z1], [x1, y, z0]]]))
-
-
-def _bake(sheet: Sheet, renderer: Renderer) -> tuple[np.ndarray, np.ndarray]:
-    """A picture, and [N, 3, 2] texture coordinates in it.
-
-    Viewers spread a texture evenly over a triangle, where the camera saw it in perspective, so each texel is fetched
-    from where the camera saw its point.
-    """
-    camera = sheet.chart.camera
-    fine = replace(camera, size=3 * camera.size // 2)
-    rgba = renderer.view(fine).cpu().numpy()
-    rgba = rgba + 0.05 * cv2.blur(rgba, (15, 15))  # triangles overhang an outline a little, and would be black there
-    picture = (255 * rgba[..., :3] / rgba[..., 3:].clip(min=1e-6)).clip(0, 255).round().astype(np.uint8)
-    corners = ((sheet.pixels + 0.5) * (fine.size / camera.size) - 0.5).astype(np.float32)
-    low, high = corners.min((0, 1)).astype(int), np.ceil(corners.max((0, 1))).astype(int) + 1
-    texels = np.stack(np.meshgrid(*map(np.arange, low, high)), -1).astype(np.float32)
-    flat = texels.reshape(-1, 2)
-    origins = np.pad(flat, ((0, 0), (0, 1)), constant_values=-1)
-    hits = Raycaster(np.pad(corners, ((0, 0), (0, 0), (0, 1))))(origins, np.broadcast_to([0, 0, 1], origins.shape))
-    hit = hits.triangle >= 0
-    triangle, u, v = hits.triangle[hit], hits.u[hit], hits.v[hit]
-    weights = np.stack([1 - u - v, u, v], 1) / sheet.inverse[triangle]
-    flat[hit] = np.einsum("nc,ncd->nd", weights / weights.sum(1, keepdims=True), corners[triangle])
-    baked = cv2.remap(picture, texels, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-    # Far from any triangle, one colour costs a JPEG next to nothing.
-    used = cv2.dilate(hit.reshape(baked.shape[:2]).view(np.uint8), np.ones((33, 33), np.uint8))
-    baked[used == 0] = 128
-    return baked, (corners + 0.5 - low) / (high - low)
 
 
 def _weld(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -124,7 +95,7 @@ def _weld(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _add_textured(gltf: Gltf, name: str, sheets: list[Sheet], renderer: Renderer, progress: Progress) -> None:
     primitives = []
     for sheet in track(sheets, name, progress):
-        (picture, uv), jpeg = _bake(sheet, renderer), BytesIO()
+        (picture, uv), jpeg = bake(sheet, renderer), BytesIO()
         Image.fromarray(picture).save(jpeg, "JPEG", quality=92, subsampling=0)
         image = gltf.add("images", bufferView=gltf.store(jpeg.getvalue()), mimeType="image/jpeg")
         surface = {"baseColorTexture": {"index": gltf.add("textures", source=image, sampler=0)}, "metallicFactor": 0}
