@@ -25,11 +25,11 @@ class Sharpener:
         self.height = height
         self.share = 0.0  # of the last frame's sphere that took detail
         small = panorama.at_most(min(SURFACE_WIDTH, 2 * height))
-        self._relief, rim = relief(depth, small)
+        # Where the result is much finer than the depth, a rim's steps would show.
+        self._relief, rim = relief(depth, small, fade=height > 1.5 * min(small.height, len(depth.distance)))
         self._fine = Source(panorama.at_most(4 * height).image, rim)  # what the camera nears can use twice the size
         self._rough, self._medium = (
-            Source(small.at_most(2 * min(rows, frame_height)).image, np.zeros((1, 2), bool))
-            for rows in (POSE_HEIGHT, FLOW_HEIGHT)
+            Source(small.at_most(2 * min(rows, frame_height)).image) for rows in (POSE_HEIGHT, FLOW_HEIGHT)
         )
         self._rough_relief = resize_sharp(self._relief, self._rough.height)
         self._memory = Memory(min(POSE_HEIGHT, frame_height // 2))

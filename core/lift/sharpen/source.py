@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from ...base.jit import inline, kernel, prange, threaded_kernel
+from ...sphere.directions import length
 from ...sphere.images import wrap_pad
 from .blend import enlarge
 from .rows import HALF, place_row, stretch_row, wrapped
@@ -16,6 +17,8 @@ from .view import UNSEEN, View, circles, turned
 BAND = 2**19  # pixels that are looked up at a time
 MARGIN = 8  # pixels round the source
 TAPS = 4  # at most, along each side of a pixel that covers several of the source's
+NEARBY = 0.05  # metres from the source, within which a rim still lies on its own background
+AROUND = np.ones((3, 3), np.uint8)
 STILL = np.zeros((2, 2, 4), np.float32)  # no flow
 
 
@@ -35,8 +38,8 @@ def places(view: View, flow: np.ndarray, height: int, source_height: int) -> Ite
 
 
 class Source:
-    def __init__(self, image: np.ndarray, rim: np.ndarray) -> None:
-        """`rim` is that of `relief`, of any size."""
+    def __init__(self, image: np.ndarray, rim: np.ndarray | None = None) -> None:
+        """`rim` holds the marks of `relief`, of any size."""
         self.height, self._padded, self._rim = len(image), wrap_pad(image, MARGIN), rim
 
     def paint(self, view: View, flow: np.ndarray, frame: np.ndarray, height: int) -> np.ndarray:
@@ -45,12 +48,15 @@ class Source:
         The rest is left as it was, so that a gap's border is no edge.
         """
         canvas = frame.copy() if height == len(frame) else enlarge(frame, height)
-        bounds = np.stack([cv2.erode(frame, None), cv2.dilate(frame, None)])
+        bounds = np.stack([cv2.erode(frame, AROUND), cv2.dilate(frame, AROUND)])
+        moved = min(float(length(view.pose.position)) / NEARBY, 1.0)
         for top, band in places(view, flow, height, self.height):
             columns, rows = band + np.float32(MARGIN)
             colours = cv2.remap(self._padded, columns, rows, cv2.INTER_CUBIC)
+            under = canvas[top : top + len(colours)].copy()
             _lay(self._padded, *band, colours, canvas[top : top + len(colours)])
-            _tame(self._rim, len(self._rim) / self.height, *band, bounds, top, canvas)
+            if self._rim is not None:
+                _tame(self._rim, len(self._rim) / self.height, band, bounds, under, moved, top, canvas)
         return canvas
 
 
@@ -163,24 +169,29 @@ def _lay(padded: np.ndarray, columns: np.ndarray, rows: np.ndarray, colours: np.
 def _tame(
     rim: np.ndarray,
     scale: float,
-    columns: np.ndarray,
-    rows: np.ndarray,
+    band: np.ndarray,
     bounds: np.ndarray,
+    under: np.ndarray,
+    moved: float,
     top: int,
     canvas: np.ndarray,
 ) -> None:
     """A rim of the old background would outline a thing on a new one, so it is kept to the frame's colours there."""
     shrink = bounds.shape[1] / len(canvas)
-    for index in prange(len(rows)):
+    for index in prange(band.shape[1]):
         v: Any = top + np.int64(index)
-        for u in range(rows.shape[1]):
-            row = min(np.uint32(max(rows[index, u] + 0.5, 0) * scale), rim.shape[0] - 1)
-            column = min(np.uint32(max(columns[index, u] + 0.5, 0) * scale), rim.shape[1] - 1)
-            if rim[row, column] and rows[index, u] != UNSEEN:
-                y, x = int((v + 0.5) * shrink), int((u + 0.5) * shrink)
-                for channel in range(3):
-                    least, most = bounds[0, y, x, channel], bounds[1, y, x, channel]
-                    canvas[v, u, channel] = min(max(canvas[v, u, channel], least), most)
+        for u in range(band.shape[2]):
+            column, row = max(band[0, index, u] + 0.5, 0) * scale, max(band[1, index, u] + 0.5, 0) * scale
+            i, j = min(int(row), rim.shape[0] - 1), min(int(column), rim.shape[1] - 1)
+            if not rim[i, j, 0] or band[1, index, u] == UNSEEN:
+                continue
+            fade, y, x = _linear(rim, column - 0.5, row - 0.5)[2], int((v + 0.5) * shrink), int((u + 0.5) * shrink)
+            for channel in range(3):
+                colour = raw = canvas[v, u, channel]
+                if rim[i, j, 1]:
+                    colour = min(max(colour, bounds[0, y, x, channel]), bounds[1, y, x, channel])
+                tamed = (1 - fade) * colour + fade * under[index, u, channel]
+                canvas[v, u, channel] = np.uint8((1 - moved) * raw + moved * tamed + 0.5)
 
 
 @inline

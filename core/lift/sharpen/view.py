@@ -39,16 +39,17 @@ class View:
         return resize((self.inverse >= 0).astype(np.float32), height)
 
 
-def relief(depth: Depth, panorama: Panorama) -> tuple[np.ndarray, np.ndarray]:
-    """[H, 2H] inverse distance, in which each thing takes a rim of its background along; and where that is.
+def relief(depth: Depth, panorama: Panorama, fade: bool) -> tuple[np.ndarray, np.ndarray]:
+    """[H, 2H] inverse distance, in which each thing takes a rim of its background along.
 
     An outline is a blend of both sides, placed more finely than depth can say. With the rim it moves in one piece.
+    Also [H, 2H, 3] of 0 or 1: what is near a rim, what is in it, and with `fade` a further ring over which it fades.
     """
     inverse = invert(prepare(depth, panorama))
-    reach = math.ceil(panorama.height / len(depth.distance)) + DOUBT * depth.predicted
-    nearest = dilate(inverse, reach)
-    rim = dilate(beside_cut(inverse), reach) & (nearest > (1 + JUMP) * inverse)
-    return np.where(rim, nearest, inverse), rim
+    reach, cut = math.ceil(panorama.height / len(depth.distance)) + DOUBT * depth.predicted, beside_cut(inverse)
+    inner, rim = (dilate(cut, r) & (dilate(inverse, r) > (1 + JUMP) * inverse) for r in (reach, reach + fade))
+    marks = np.dstack([dilate(rim, 1), rim, rim & ~inner]).astype(np.uint8)
+    return np.where(rim, dilate(inverse, reach + fade), inverse), marks
 
 
 def draw(inverse: np.ndarray, pose: Pose) -> View:
@@ -56,6 +57,8 @@ def draw(inverse: np.ndarray, pose: Pose) -> View:
     moved, drawn = np.empty((3, *inverse.shape), np.float32), np.full(inverse.shape, UNSEEN, np.float32)
     _move(inverse, *circles(len(inverse)), np.float32(pose.position), np.float32(pose.turn.T), moved)
     _rasterise(inverse, *moved, pose.tear(len(inverse)), drawn)
+    for pole, beside in ((0, 1), (-1, -2)):  # triangles round a pole are not triangles in the picture
+        drawn[pole] = np.where(drawn[pole] < 0, drawn[beside], drawn[pole])
     return View(pose, drawn)
 
 
