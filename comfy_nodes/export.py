@@ -85,13 +85,16 @@ class SplatExport(io.ComfyNode):
         target: str = ANY,
         format: str = AUTO,
         max_splats: int = 0,
+        steps: int | None = None,
         axes: str = AUTO,
         pad: bool = False,
         spz_version: str = AUTO,
+        max_triangles: int | None = None,
+        stops: int | None = None,
+        size: int | None = None,
         title: str = TITLE,
         trajectory: "Trajectory | None" = None,
         graph: "SceneGraph | None" = None,
-        **details: int,
     ) -> io.NodeOutput:
         from ..core.jobs.export import CPU, draws, save_splats, suffix_of, target_settings
 
@@ -100,8 +103,11 @@ class SplatExport(io.ComfyNode):
             axes=None if axes == AUTO else axes,
             pad=pad or None,
             spz_version=look_up("spz_version", spz_version, SPZ_VERSIONS),
+            steps=steps,
+            max_triangles=max_triangles,
+            stops=stops,
+            size=size,
             **look_up("format", format, FORMATS),
-            **details,
         )
         splats, suffix = host.from_comfy(splat), suffix_of(settings)
         file, subfolder = host.output_file(filename_prefix, suffix)

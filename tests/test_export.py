@@ -228,12 +228,14 @@ def test_nerfstudio_poses_are_right_up_back_in_a_world_with_z_up(dataset):
 
 def test_unmarked_splats_get_no_masks_and_a_note(room, tmp_path):
     plain = panoroam.export(room, out=tmp_path / "a.splat")
-    result = run(plain, "--as", "dataset", "--stops", 1, "--size", 32, "--out", tmp_path / "data")
+    options = "--as", "dataset", "--stops", 1, "--size", 32, "--out", tmp_path / "data"
+    assert run(room, *options).exit_code == 0
+    assert "--force" in run(plain, *options).output
+    result = run(plain, *options, "--force")
     assert "no masks" in result.output
-    assert not (tmp_path / "data/masks").exists()
+    assert not list(tmp_path.glob("data/masks/*"))
     # With no marks and no path, the room is still known for a place, and seen from within.
     assert not pycolmap.Reconstruction(tmp_path / "data/sparse/0").images[1].projection_center().any()
-    assert "--force" in run(plain, "--as", "dataset", "--out", tmp_path / "data").output
 
 
 def test_a_budget_comes_with_the_target_unless_it_is_given(room, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plyfile import PlyData
+from plyfile import PlyData, PlyElement
 from scipy.spatial.transform import Rotation
 
 import panoroam
@@ -62,6 +62,7 @@ def test_export_keeps_everything_in_a_file_from_another_tool(shared, tmp_path):
     ("old", "new", "cause"),
     [
         (b"vertex 20", b"vertex 99999999999", "ends before"),
+        (b"vertex 20", b"vertex 0", "no splat"),
         (b"binary_little_endian", b"ascii", "stored as ascii"),
         (b"float opacity", b"float alpha", "no opacity"),
         (b"ply\n", b"\x1f\x8b", "not a .ply"),
@@ -80,3 +81,14 @@ def test_a_damaged_file_is_splats_or_an_input_error(written, start, removed, add
     damaged.write_bytes(data[:start] + added + data[start + removed :])
     with suppress(panoroam.InputError):
         assert read_ply(damaged).table().isfinite().all()
+
+
+def test_properties_of_any_type_and_order_are_read_and_broken_splats_left_out(written, tmp_path):
+    rows = PlyData.read(written)["vertex"].data
+    kinds = [("flag", "u1"), *((name, "f8" if name == "opacity" else "f4") for name in rows.dtype.names[::-1])]
+    mixed = np.zeros(len(rows), kinds)
+    for name in rows.dtype.names:
+        mixed[name] = rows[name]
+    mixed["y"][0], mixed["scale_1"][1], mixed["f_dc_2"][2], mixed["opacity"][3] = np.nan, np.nan, np.inf, np.nan
+    PlyData([PlyElement.describe(mixed, "vertex")]).write(tmp_path / "a.ply")
+    torch.testing.assert_close(read_ply(tmp_path / "a.ply").table(), read_ply(written).table()[4:])

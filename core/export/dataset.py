@@ -51,6 +51,9 @@ def write_dataset(
             if masked:
                 known = np.where(surveyor.survey(camera).invented, 0, 255).astype(np.uint8)
                 Image.fromarray(known).save(pictures[len(cameras) + number])
+    if not masked:  # trainers would apply those of an earlier data set to these pictures
+        for name in _names(len(cameras)):
+            (folder / "masks" / name).unlink(missing_ok=True)
 
 
 def _names(views: int) -> list[str]:

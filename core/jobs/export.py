@@ -1,7 +1,7 @@
 """Splats to what another tool reads: a splat file, a web page, a mesh or a data set."""
 
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import torch
 
@@ -13,14 +13,16 @@ from ..base.progress import Progress, silent
 from ..base.settings import look_up
 from ..base.targets import TARGETS, TITLE, Axes, ExportSettings, Kind, Suffix, Target
 from ..export.gltf import write_splat_glb
-from ..graph.graph import SceneGraph, read_graph
 from ..splat.axes import from_file, turned
 from ..splat.dot_splat import write_dot_splat
 from ..splat.formats import read_splats
 from ..splat.ply import write_ply
 from ..splat.splats import Splats
 from ..splat.spz import write_spz
-from ..trajectory.trajectory import Trajectory, read_trajectory
+
+if TYPE_CHECKING:
+    from ..graph.graph import SceneGraph
+    from ..trajectory.trajectory import Trajectory
 
 CPU, PLAIN = torch.device("cpu"), ExportSettings()
 
@@ -42,8 +44,8 @@ def save_splats(
     splats: Splats,
     out: Path,
     settings: ExportSettings = PLAIN,
-    trajectory: Trajectory | None = None,
-    graph: SceneGraph | None = None,
+    trajectory: "Trajectory | None" = None,
+    graph: "SceneGraph | None" = None,
     title: str = TITLE,
     device: torch.device = CPU,
     progress: Progress = silent,
@@ -75,7 +77,7 @@ def save_splats(
         progress("Exporting", 1, 1)
 
 
-def _write(splats: Splats, path: Path, settings: ExportSettings, trajectory: Trajectory | None, title: str) -> None:
+def _write(splats: Splats, path: Path, settings: ExportSettings, trajectory: "Trajectory | None", title: str) -> None:
     match path.suffix.lower():
         case ".ply":
             write_ply(turned(splats, from_file(settings.axes)), path, settings.pad)
@@ -120,7 +122,7 @@ def export(
     max_triangles: int | None = None,
     stops: int | None = None,
     size: int | None = None,
-    path: str | Path | Trajectory | None = None,
+    path: "str | Path | Trajectory | None" = None,
     graph: str | Path | None = None,
     title: str = TITLE,
     device: str = "auto",
@@ -145,10 +147,8 @@ def export(
     scene = read_splats(source, input_axes)
     # A plain conversion needs neither file, nor a GPU, and so does not fail over them.
     drawn = draws(scene, settings)
-    path = path or _beside(source, "path.json", drawn or form == ".html")
-    graph = graph or _beside(source, "graph.json", kind == "mesh")
-    trajectory = read_trajectory(Path(path)) if isinstance(path, str | Path) else path
-    things = None if graph is None else read_graph(Path(graph))
+    trajectory = _trajectory(path or _beside(source, "path.json", drawn or form == ".html"))
+    things = _graph(graph or _beside(source, "graph.json", kind == "mesh"))
     save_splats(scene, out, settings, trajectory, things, title, choose_device(device) if drawn else CPU, progress)
     return out
 
@@ -168,3 +168,19 @@ def _checked_output(out: Path, settings: ExportSettings, may_lack_suffix: bool, 
 
 def _beside(source: Path, name: str, needed: bool) -> Path | None:
     return source.with_name(name) if needed and source.with_name(name).is_file() else None
+
+
+def _trajectory(path: "str | Path | Trajectory | None") -> "Trajectory | None":
+    if not isinstance(path, str | Path):
+        return path
+    from ..trajectory.trajectory import read_trajectory
+
+    return read_trajectory(Path(path))
+
+
+def _graph(path: str | Path | None) -> "SceneGraph | None":
+    if path is None:
+        return None
+    from ..graph.graph import read_graph
+
+    return read_graph(Path(path))

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from .splats import Splats
 
@@ -26,6 +25,8 @@ def turned(splats: Splats, matrix: np.ndarray) -> Splats:
     """Splats whose file coordinates are those of `splats` times an orthogonal `matrix`, which may mirror."""
     if np.array_equal(matrix, np.eye(3)):
         return splats
+    from scipy.spatial.transform import Rotation
+
     world = _WORLD_TO_FILE.T @ matrix @ _WORLD_TO_FILE
     # A Gaussian is its own image through its centre, so a mirror acts on its shape as the opposite matrix does.
     x, y, z, w = Rotation.from_matrix(world * np.linalg.det(world)).as_quat()

@@ -7,6 +7,7 @@ from typing import BinaryIO
 import numpy as np
 import torch
 from numpy.lib.recfunctions import structured_to_unstructured
+from torch import Tensor
 
 from ..base.errors import InputError
 from ..base.files import reading
@@ -62,16 +63,24 @@ def read_ply(path: Path) -> Splats:
         if count * layout.itemsize > path.stat().st_size - file.tell():
             raise InputError(path, f"ends before its {count:,} splats do", "Save or copy it again")
         rows = np.fromfile(file, layout, count)
-    values = structured_to_unstructured(rows[_names(bands)], np.float32)
-    values[:, -8] = values[:, -8].clip(-30, 30)  # an infinite logit is an opacity of 0 or 1
-    values[:, -7:-4] = values[:, -7:-4].clip(min=-46)
-    drawn = np.isfinite(values).all(1) & (values[:, -4:] != 0).any(1) & (values[:, -7:-4] < 20).all(1)
-    values, invented = values[drawn], torch.from_numpy(rows["nx"][drawn] > 0.5) if marked and "nx" in present else None
-    if not len(values):
+
+    def columns(names: list[str]) -> Tensor:
+        """Neighbours in the file, as they usually are, need no copy."""
+        values = structured_to_unstructured(rows[names], np.float32)
+        return torch.from_numpy(values if values.flags.aligned and min(values.strides) > 0 else values.copy())
+
+    names = _names(bands)
+    means, constant, logits, logs, quats = map(columns, (names[:3], names[3:6], ["opacity"], names[-7:-4], names[-4:]))
+    rest = columns(names[6:-8]) if bands else means[:, :0]
+    logits, logs = logits[:, 0].clamp(-30, 30), logs.clamp(min=-46)  # an infinite logit is an opacity of 0 or 1
+    invented = torch.from_numpy(rows["nx"] > 0.5) if marked and "nx" in present else None
+    splats = Splats.from_file_frame(means, logs.exp(), quats, logits.sigmoid(), constant[:, None])
+    splats = replace(splats, harmonics=rest.view(count, 3, bands).mT if bands else None, invented=invented)
+    finite = (splats.means.sum(1) + splats.colours.sum(1) + rest.sum(1) + logits).isfinite()
+    drawn = finite & (splats.quats.norm(dim=1) > 0.5) & (logs.amax(1) < 20)
+    if not drawn.any():
         raise InputError(path, "holds no splat that can be drawn", "Export it again")
-    means, constant, rest, logits, logs, quats = torch.from_numpy(values).split([3, 3, 3 * bands, 1, 3, 4], 1)
-    sh = torch.cat([constant[:, None], rest.reshape(len(rest), 3, bands).mT], 1)
-    return replace(Splats.from_file_frame(means, logs.exp(), quats, logits[:, 0].sigmoid(), sh), invented=invented)
+    return splats if drawn.all() else splats.where(drawn)
 
 
 def _read_header(file: BinaryIO, path: Path) -> tuple[int, np.dtype, bool]:
