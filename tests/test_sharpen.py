@@ -15,6 +15,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from typer.testing import CliRunner
 
+import panoroam
 from panoroam.cli.commands import app
 from panoroam.core.base.progress import silent
 from panoroam.core.base.settings import DepthSettings
@@ -329,8 +330,6 @@ def score_walk(video, source, depth, trajectory, truths):
 
 @pytest.mark.accept
 def test_ray_cast_walks_gain_three_decibels(shared, tmp_path):
-    import panoroam
-
     def python(*arguments):
         subprocess.run([sys.executable, "-B", *arguments], check=True, cwd=shared / "judge")
 

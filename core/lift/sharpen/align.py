@@ -10,11 +10,12 @@ from ...sphere.directions import latitudes, longitudes, panorama_rays
 from ...sphere.images import blur, resize, wrap_pad
 from .view import Pose, View
 
-CELL, WINDOW = 4, 1.2  # pixels to a cell of the flow, and the cells over which it is steady
+CELL = 4  # pixels a side, for which one flow is found
 LEVELS, COARSEST = 3, 48  # of the pyramid, and the fewest rows of its top
 NOISE = 0.5  # levels squared: what two pictures of one thing differ by at best
 STRAY = 0.05, 1.0  # the least and the most pixels that a level is expected to add to the flow
 TAIL = 5.0  # and between those, so many times its median
+BENDS, WINDOWS = (0.2, 0.4), (3.0, 1.2)  # as the whole flow grows by that measure, it is averaged over fewer cells
 SURE = 64.0  # the certainty of a cell that is placed to an eighth of a pixel
 FARTHEST = 0.3  # radians of flow
 
@@ -32,9 +33,9 @@ def grey(image: np.ndarray) -> np.ndarray:
 
 def find_flow(frame: np.ndarray, predicted: np.ndarray, seen: np.ndarray) -> Flow:
     """Lucas and Kanade's, coarse to fine, between grey pictures. `seen` is a weight for each pixel."""
-    pyramid = [(blur(frame, 0.6), blur(predicted, 0.6), seen)]
+    pyramid = [[blur(frame, 0.6), blur(predicted, 0.6), seen]]
     while len(pyramid) < LEVELS and len(pyramid[-1][0]) >= 2 * COARSEST:
-        pyramid.append(tuple(resize(blur(part, 0.8), len(part) // 2) for part in pyramid[-1]))
+        pyramid.append([resize(blur(part, 0.8), len(part) // 2) for part in pyramid[-1]])
     shift = np.zeros((2, 2, 4), np.float32)
     for shown, known, weight in reversed(pyramid):
         cells = len(shown) // CELL
@@ -63,26 +64,31 @@ def _improve(frame: np.ndarray, predicted: np.ndarray, seen: np.ndarray, shift: 
     east, south = (both[1:-1, 2:] - both[1:-1, :-2]) / 4, (both[2:, 1:-1] - both[:-2, 1:-1]) / 4
     error = frame - moved
     weight = seen / (NOISE + resize(blur(resize(error * error, cells), 0.5), len(frame)))
-    xx, xy, yy, x, y = (
-        resize(weight * a * b, cells)
-        for a, b in ((east, east), (east, south), (south, south), (east, error), (south, error))
-    )
+    pairs = (east, east), (east, south), (south, south), (east, error), (south, error)
+    xx, xy, yy, x, y = (CELL**2 * resize(weight * a * b, cells) for a, b in pairs)
     u, v = shift * per_radian
     # Each cell votes for the whole flow and not for a change, so that noise does not build up.
-    xx, xy, yy, x, y = (CELL**2 * blur(part, WINDOW) for part in (xx, xy, yy, x + xx * u + xy * v, y + xy * u + yy * v))
+    votes = xx, xy, yy, x + xx * u + xy * v, y + xy * u + yy * v
 
-    def solve(hold: float) -> np.ndarray:
-        a, b, p, q = xx + hold, yy + hold, x + hold * per_radian * prior[0], y + hold * per_radian * prior[1]
-        solved = np.stack([b * p - xy * q, a * q - xy * p]) / ((a * b - xy * xy) * per_radian)
-        return solved.clip(-FARTHEST, FARTHEST)
+    def solve(window: float, stray: float) -> tuple[np.ndarray, np.ndarray]:
+        (xx, xy, yy, x, y), hold = (blur(part, window) for part in votes), stray**-2
+        a, b, x, y = xx + hold, yy + hold, x + hold * per_radian * prior[0], y + hold * per_radian * prior[1]
+        solved = np.stack([b * x - xy * y, a * y - xy * x]) / ((a * b - xy * xy) * per_radian)
+        return solved.clip(-FARTHEST, FARTHEST), np.stack([xx, xy, yy])
 
-    # How far the flow may stray is read from the cells that are sure: little if the video is rigid and depth exact.
-    measured = solve(1)
-    east, south = (measured - prior) * per_radian
-    sure = xx + yy > SURE
-    strays = (xx * east * east + 2 * xy * east * south + yy * south * south)[sure] / (xx + yy)[sure]
-    stray = float(np.clip(TAIL * abs(np.median(strays)) ** 0.5 if sure.any() else 0, *STRAY))
-    return Flow(solve(stray**-2), measured, np.stack([xx, xy, yy]))
+    # How freely the flow may bend is read from the flow itself: little if the video is rigid and depth exact.
+    measured, certainty = solve(WINDOWS[1], STRAY[1])
+    added, whole = (TAIL * _typical(part * per_radian, certainty) for part in (measured - prior, measured))
+    window, stray = float(np.interp(whole, BENDS, WINDOWS)), float(np.clip(added, *STRAY))
+    return Flow(solve(window, stray)[0], measured, certainty)
+
+
+def _typical(flow: np.ndarray, certainty: np.ndarray) -> float:
+    """The median length of the flow where it is sure, across the edges that it was measured on."""
+    sure = certainty[0] + certainty[2] > SURE
+    (east, south), (xx, xy, yy) = flow[:, sure], certainty[:, sure]
+    squares = (xx * east * east + 2 * xy * east * south + yy * south * south) / (xx + yy)
+    return abs(float(np.median(squares))) ** 0.5 if sure.any() else 0.0
 
 
 def correct_pose(view: View, flow: Flow) -> tuple[Pose, float]:

@@ -1,20 +1,21 @@
 """Pieces of the kernels that work along one row of a large panorama."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ...base.jit import inline, kernel
 
 # Odd powers of a fit to the arctangent on 0..1, highest first. It is out by under 0.01 pixel at 8K.
-ARCTAN = tuple(np.float32([-0.0117212, 0.05265332, -0.11643287, 0.19354346, -0.33262347, 0.99997726]))
+ARCTAN = tuple(np.array([-0.0117212, 0.05265332, -0.11643287, 0.19354346, -0.33262347, 0.99997726], np.float32))
 HALF, PI = np.float32(0.5), np.float32(math.pi)
 
 
 @inline
-def _angle(y: float, x: float) -> float:
+def _angle(y: Any, x: Any) -> float:
     """atan2 in a form that vectorises, which the library's does not."""
-    ratio = min(abs(x), abs(y)) / max(abs(x), abs(y), np.float32(1e-20))
+    ratio = min(abs(x), abs(y)) / (max(abs(x), abs(y)) + np.float32(1e-20))
     a, b, c, d, e, f = ARCTAN
     square = ratio * ratio
     angle = ratio * (((((a * square + b) * square + c) * square + d) * square + e) * square + f)

@@ -105,7 +105,7 @@ def _inverse_row(padded: np.ndarray, v: int, east: np.ndarray, south: np.ndarray
 
 
 @inline
-def _advance(cosine: float, sine: float, angle: float) -> tuple[float, float]:
+def _advance(cosine: float, sine: float, angle: float) -> tuple[Any, Any]:
     """The cosine and sine of an angle that is a little larger."""
     along, across = np.float32(1) - HALF * angle * angle, angle - np.float32(1 / 6) * angle * angle * angle
     return cosine * along - sine * across, sine * along + cosine * across

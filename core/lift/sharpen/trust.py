@@ -12,7 +12,7 @@ WINDOW = 1.5  # pixels: the size of the pattern that is compared, and of the pat
 FAINT = 32.0  # levels squared; a weaker pattern may have been lost in coding, so it is not asked to match
 SOFTEST = 1.2  # the most that a frame is taken to be blurred, in blurs of one pixel
 # Each of these runs from no trust to full trust.
-MISFIT = 0.85, 0.1  # the difference between the two patterns, as a share of the energy of the source's
+MISFIT = 1.0, 0.08  # the difference between the two patterns, as a share of the energy of the source's
 SPECK = 5.0, 2.0  # the same at a single pixel, which finds a stray bit of an outline
 APART = 24.0, 10.0  # levels between the two colours
 FINER = 0.8, 1.3  # source pixels across one of the frame's
