@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .core.jobs.pano import pano
     from .core.jobs.render import render
     from .core.jobs.scene import plan, scene
+    from .core.jobs.sharpen import sharpen
     from .core.jobs.video import video
     from .core.trajectory.trajectory import Trajectory
 
@@ -28,6 +29,7 @@ __all__ = [
     "plan",
     "render",
     "scene",
+    "sharpen",
     "video",
 ]
 
@@ -44,6 +46,7 @@ _HOMES = {
     "plan": "jobs.scene",
     "render": "jobs.render",
     "scene": "jobs.scene",
+    "sharpen": "jobs.sharpen",
     "video": "jobs.video",
 }
 

@@ -11,7 +11,7 @@ from ..core.base.settings import (
     RoomSettings,
     VideoSettings,
 )
-from . import export, lift, models, render, scene, train, video
+from . import export, lift, models, render, scene, sharpen, train, video
 from .console import working
 from .options import Device, Folder, Force, group, run
 
@@ -32,7 +32,17 @@ def demo(
     scene.summarise(run("demo", locals()), out)
 
 
-for command in scene.pano, scene.scene, scene.plan, video.video, lift.lift, lift.grow, render.render, export.export:
+for command in (
+    scene.pano,
+    scene.scene,
+    scene.plan,
+    video.video,
+    lift.lift,
+    lift.grow,
+    sharpen.sharpen,
+    render.render,
+    export.export,
+):
     app.command()(command)
 
 

@@ -9,6 +9,7 @@ from .lift import VideoToSplats
 from .outputs import RenderVideo, SaveVideo
 from .panorama import DecodePanorama, PlacePhoto, WrapModel
 from .scene import BuildSurface, FitSplats, MotionInpaint, PlanPath
+from .sharpen import SharpenVideo
 from .video_inputs import EncodePrompts, LoadOmniRoam, WalkConditioning
 from .video_samplers import PreviewSampler, RealtimePreviewer, RefineSampler, RefineSegmenter
 
@@ -35,5 +36,5 @@ class PanoRoam(ComfyExtension):
             RenderVideo,
             SplatExport,
         ]
-        video = [PreviewSampler, RealtimePreviewer, RefineSegmenter, RefineSampler, SaveVideo]
+        video = [PreviewSampler, RealtimePreviewer, RefineSegmenter, RefineSampler, SharpenVideo, SaveVideo]
         return [*inputs, *scene, LoadOmniRoam, EncodePrompts, WalkConditioning, *video]

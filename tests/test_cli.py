@@ -44,6 +44,7 @@ def test_scene_writes_its_files(built):
         "path.json",
         "graph.json",
         "preview.jpg",
+        "view.html",
         "report.json",
     }
     truth.assert_file_shows_the_room(built / "scene.ply")

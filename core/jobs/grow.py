@@ -1,7 +1,9 @@
 """Add to a finished scene what another path, or a video, shows to be missing."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +19,10 @@ from ..depth.depth import Depth
 from ..lift.mosaic import HIDDEN, SHOWN, THROUGH, Witness
 from ..lift.standing import Standing, in_backdrop
 from ..panorama.panorama import Panorama
+from ..sphere.cameras import turned_cube
 from ..sphere.directions import panorama_rays
 from ..sphere.images import dilate
-from ..splat.fit import fit
+from ..splat.fit import Target, fit
 from ..splat.formats import read_splats
 from ..splat.seed import seed_layers
 from ..splat.splats import Splats
@@ -29,7 +32,7 @@ from ..trajectory.planner import require_passable
 from ..trajectory.trajectory import MAX_LOOKOUTS, Trajectory, read_trajectory
 from ..video.video import Video, read_video
 from .explore import fill_from, patch, places_to_explore
-from .fitting import SEEDED
+from .fitting import SEEDED, SOURCE_EVERY, face_size
 from .lift import Lifted, asked_path, reconstruct
 from .report import Stages
 from .result import RESULT_FILES, Result, collecting_notes
@@ -50,7 +53,7 @@ def grow_along(
     """Fill the holes that a path sees. `earlier` are [N, 3] places that the scene was made for."""
     settings, old = PRESETS[preset], Standing(splats, stage.device)
     with stage("surface"):
-        start = old.view(ORIGIN, settings.explore.width // 2)
+        start = old.view(ORIGIN, min(settings.explore.width // 2, max(math.isqrt(len(splats)), GLANCE)))
         surface = Surface.build(Panorama(start.image), Depth(start.distance), progress)
         for place in track(earlier, "Looking round", progress):
             surface = surface.after_seeing(old.view(place, GLANCE))
@@ -88,17 +91,28 @@ def grow_by_video(
         views = [
             old.view(station.origin, min(found.frames.rows, 256)) for station in track(stations, "Comparing", progress)
         ]
+        source = old.view(ORIGIN, found.frames.rows) if start.any() else known
         kept = splats.where(~_outdated(splats, stations))
-        seen = [_without_known(layer, views, guess=False) for layer in layers[: len(stations)]]
-        invented = [_without_known(layer, views, guess=True) for layer in layers[len(stations) :]]
+        seen = [_without_known(layer, views, source, guess=False) for layer in layers[: len(stations)]]
+        invented = [_without_known(layer, views, source, guess=True) for layer in layers[len(stations) :]]
         added, budget = None, settings.fit.max_splats
         if _any([*seen, *invented]):
             fitting = replace(settings.fit, steps=found.steps(settings))
             seeds = seed_layers(seen, invented, fitting, int(SEEDED * budget))
             beside = kept.where(~in_backdrop(kept))
-            added = fit(seeds, found.targets(settings, start), budget, fitting, stage.device, progress, beside)
+            targets = _reminded(found.targets(settings, start), old, found.frames.raw.shape[1], fitting.seed)
+            added = fit(seeds, targets, budget, fitting, stage.device, progress, beside)
     walked = replace(found.trajectory, points=(found.trajectory.points + start).round(5))
     return Lifted(_joined(kept, added), walked, found.depth, found.summary())
+
+
+def _reminded(targets: Iterator[Target], old: Standing, rows: int, seed: int) -> Iterator[Target]:
+    """With views of the old scene from its source in between, so that what is added does not spoil them."""
+    rng = np.random.default_rng(seed)
+    while True:
+        for camera in turned_cube(ORIGIN, face_size(rows), rng):
+            yield from islice(targets, SOURCE_EVERY - 1)
+            yield Target(camera, old.surveyor.picture(camera))
 
 
 def _outdated(splats: Splats, stations: Sequence[Witness]) -> torch.Tensor:
@@ -112,15 +126,15 @@ def _outdated(splats: Splats, stations: Sequence[Witness]) -> torch.Tensor:
     return outdated
 
 
-def _without_known(layer: Layer, views: Sequence[View], guess: bool) -> Layer:
-    """Less what the old scene shows already, and what would hide that."""
+def _without_known(layer: Layer, views: Sequence[View], source: View, guess: bool) -> Layer:
+    """Less what the old scene shows already, and what would hide that. Only from its `source` has it no gaps."""
     present = layer.distance > 0
     points, known = Witness(layer.origin, layer.distance).points(present), np.zeros(present.sum(), bool)
-    for view in views:
+    for view in source, *views:
         verdicts, pixels = Witness(view.position, np.where(view.distance > 0, view.distance, layer.distance.max()))(
             points
         )
-        known |= np.isin(verdicts, (SHOWN, THROUGH) if guess else (SHOWN,)) & view.seen.take(pixels)
+        known |= np.isin(verdicts, (SHOWN, THROUGH) if guess or view is source else (SHOWN,)) & view.seen.take(pixels)
         known |= (verdicts == SHOWN) & guess
     present[present] = ~known
     return replace(layer, distance=layer.distance * dilate(present, 1))

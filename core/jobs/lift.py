@@ -127,7 +127,8 @@ def reconstruct(
         depth = first_depth(frames, depth, poses.usual, height)
         surface = Surface.build(Panorama(np.array(frames.raw[0])), depth)
         surface, stations = visit_stations(frames, surface, not depth.predicted, height, progress)
-        usable = [index for index in track(range(len(frames)), "Checking", progress) if frames.agrees(index, surface)]
+        known = [station.layer for station in stations]
+        usable = [index for index in track(range(len(frames)), "Checking", progress) if frames.agrees(index, known)]
     if len(usable) < len(frames):
         logger.warning(f"{len(frames) - len(usable)} of {len(frames)} frames are unlike the rest, and were left out.")
     trajectory = Trajectory(poses.in_every_frame(video.count).round(5), timing="frames")

@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import cv2
@@ -10,9 +11,10 @@ import numpy as np
 from ..base.errors import InputError
 from ..base.progress import Progress, track
 from ..base.settings import SURFACE_WIDTH
+from ..depth.depth import invert
 from ..sphere.directions import latitudes, length, panorama_rays
 from ..sphere.images import Sampler, resize
-from ..surface.surface import Surface
+from ..surface.layer import Layer
 from ..video.video import Video
 from .poses import Poses
 from .stereo import Stereo, pack
@@ -33,8 +35,6 @@ class Exposure:
     @classmethod
     def between(cls, colours: np.ndarray, reference: np.ndarray) -> "Exposure":
         """From [N, 3] bytes that should be alike. It goes by spreads, which misalignment does not change."""
-        if len(colours) < 100:
-            return cls(np.ones(3), np.zeros(3), 1.0)
         gain, lift = np.median((reference + 1.0) / (colours + 1.0), 0), np.zeros(3)
         for _ in range(3):
             alike = np.abs(colours * gain + lift - reference).max(1) < ALIKE
@@ -89,16 +89,20 @@ class Frames:
         self.raw[0] = exposure(self.raw[0])
         return exposure.agreement >= AGREES
 
-    def agrees(self, index: int, known: Surface) -> bool:
-        """Whether a frame shows the place that is known. Its exposure is measured the first time that it is asked."""
+    def agrees(self, index: int, known: Sequence[Layer]) -> bool:
+        """Whether a frame shows what the nearest known view does. Its exposure is measured when it is first asked."""
         if index not in self.exposures:
-            rays = panorama_rays(GLANCE)
-            view, even = known.cast(self.positions[index], rays), _even_pixels(GLANCE)
-            shown = (view.distance > 0) & even
-            self.exposures[index] = Exposure.between(Sampler(self.raw[index])(rays)[shown], view.image[shown])
+            position, rays = self.positions[index], panorama_rays(GLANCE)[_even_pixels(GLANCE)]
+            view = min(known, key=lambda layer: math.dist(layer.origin, position))
+            points = (
+                view.origin
+                + rays * invert(Sampler(resize(invert(view.distance), 4 * GLANCE))(rays).clip(1e-3))[:, None]
+            )
+            ours, theirs = (Sampler(resize(picture, 4 * GLANCE)) for picture in (self.raw[index], view.image))
+            self.exposures[index] = Exposure.between(ours(points - position), theirs(rays))
         return self.exposures[index].agreement >= AGREES
 
-    def stereo(self, index: int, usual: float, known: Surface) -> Stereo | None:
+    def stereo(self, index: int, usual: float, known: Sequence[Layer]) -> Stereo | None:
         """With neighbours at each of the baselines, before it and after; None if there are none."""
         apart, others = length(self.positions - self.positions[index]), list[int]()
         for side in range(index - 1, -1, -1), range(index + 1, len(self)):

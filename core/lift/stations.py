@@ -17,6 +17,7 @@ from ..surface.holes import Holes
 from ..surface.layer import NO_PLANE, Layer
 from ..surface.surface import Surface, View
 from .frames import Frames
+from .plain import span_plain
 from .stereo import WRONG, Stereo
 
 APART = 0.3  # of the usual distance, between stations
@@ -38,7 +39,7 @@ def first_depth(frames: Frames, given: Depth | None, usual: float, camera_height
         return given
     # With nothing known but the first picture, the others can still be exposed like it.
     panorama, shape = Panorama(np.array(frames.raw[0])), (frames.rows, 2 * frames.rows)
-    rough = Surface.build(panorama.at_most(256), given or ground(camera_height or usual / 2, 128))
+    rough = Surface.build(panorama.at_most(256), given or ground(camera_height or usual / 2, 128)).layers
     trial = replace(frames, exposures={})
     if not trial.agrees(0, rough) or (stereo := trial.stereo(0, usual, rough)) is None:
         raise InputError("video", "no frame near the first one is like it", "Start the video after any cut or fade")
@@ -49,6 +50,9 @@ def first_depth(frames: Frames, given: Depth | None, usual: float, camera_height
         guess = np.broadcast_to(downward(frames.rows).clip(min=0) / (camera_height or np.inf), shape).copy()
         pull = np.float32(FLOOR_PULL) * (guess > 0.3 * guess.max())
     inverse = stereo.solve(guess, pull, np.ones(shape, bool), _least(shape, camera_height))
+    if given is None:
+        spanned = span_plain(stereo.picture, inverse, stereo.sure(inverse))
+        inverse = np.where(stereo.mismatch(spanned) < stereo.mismatch(inverse) + SEEN_PULL, spanned, inverse)
     return Depth(invert(inverse * (inverse > 1 / FARTHEST)), predicted=True)
 
 
@@ -62,7 +66,8 @@ def visit_stations(
         nearest = min((length(position - station.layer.origin) for station in stations), default=np.inf)
         if nearest < APART * usual * (0.5 if index == len(frames) - 1 else 1):
             continue
-        stereo = frames.stereo(index, usual, surface) if frames.agrees(index, surface) else None
+        known = [station.layer for station in stations] or surface.layers
+        stereo = frames.stereo(index, usual, known) if frames.agrees(index, known) else None
         if not index:
             inverse = resize_sharp(invert(surface.layers[0].distance), frames.rows)
             stations.append(Station(surface.layers[0], _trusted(stereo, inverse, surface.layers[0]), measured))

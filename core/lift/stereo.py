@@ -51,6 +51,12 @@ class Stereo:
         close = (np.abs(levels - self._level(guess)) < 1) & (pull > 0)
         return np.where(searched & ~(close & (before < self.mismatch(found) + pull)), found, guess)
 
+    def sure(self, inverse: np.ndarray) -> np.ndarray:
+        """[H, W]: where a map matches, and would not if it were a little nearer or farther."""
+        levels, own = self._level(inverse), self.mismatch(inverse)
+        moved = (self.mismatch(self._inverse(levels + shift)) for shift in (-PULL_LEVELS, PULL_LEVELS))
+        return (own < WRONG) & (np.minimum(*moved) > 1.3 * own + 1)
+
     def _inverse(self, levels: np.ndarray) -> np.ndarray:
         share = levels / (LEVELS - 1)
         return (share * (CURVE * share + 1 - CURVE) / (NEAREST * self.usual)).astype(np.float32)

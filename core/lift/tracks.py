@@ -15,6 +15,7 @@ WORK = 640  # rows; larger frames are reduced to this
 SPREAD = 1.25  # tangent of half a crop's field of view: the margin lets a corner cross to the next crop
 CORNERS, APART = 250, 28  # in each crop: at most so many, and about so many of their gaps to a side
 WINDOW, LEVELS, RETURN = 13, 4, 0.4  # the flow's pixels and pyramid; pixels within which it must come back to its start
+LOST, SKIPS = 0.15, 2  # the share of tracks under which a frame is skipped; and how many may be, in a row
 SWEEP = 0.2  # radians
 PARALLAX, SURVIVORS = math.radians(2.5), 0.6  # a key frame is due at this much of the one, or this share of the other
 
@@ -73,10 +74,17 @@ class Crops:
 
 
 def follow(frames: Iterable[np.ndarray], crops: Crops) -> Iterator[Sight]:
-    sight, before, started = Sight(np.zeros(0, int), np.zeros((0, 3), np.float32)), None, 0
+    """A frame in which nearly all is lost, such as a flash, shows nothing, and the tracks go on in the next."""
+    sight = nothing = Sight(np.zeros(0, int), np.zeros((0, 3), np.float32))
+    before, started, skipped = None, 0, 0
     for pictures in map(crops, frames):
         if before is not None:
-            sight = _advance(sight, before, pictures, crops)
+            followed = _advance(sight, before, pictures, crops)
+            if len(followed.tracks) < LOST * len(sight.tracks) and skipped < SKIPS:
+                skipped += 1
+                yield nothing
+                continue
+            sight, skipped = followed, 0
         fresh = _fresh_corners(sight, pictures, crops)
         sight = Sight(np.append(sight.tracks, started + np.arange(len(fresh))), np.concatenate([sight.rays, fresh]))
         before, started = pictures, started + len(fresh)
@@ -87,6 +95,8 @@ def key_frames(sights: list[Sight]) -> list[int]:
     """Frames far enough apart to triangulate from. Standing still adds none."""
     keys = [0]
     for index, sight in enumerate(sights[1:], 1):
+        if not len(sight.tracks):
+            continue
         key = sights[keys[-1]]
         first, second = key.common(sight)
         if len(first) <= SURVIVORS * len(key.tracks) or parallax(key.rays[first], sight.rays[second]) > PARALLAX:
