@@ -9,6 +9,7 @@ from ..base.errors import InputError
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
 from ..base.settings import DepthSettings
+from ..panorama.panorama import require_equirectangular
 from ..sphere.directions import length, unit
 from ..sphere.images import Sampler
 from ..video.video import Video
@@ -18,6 +19,7 @@ from .rig import Rig, quiet_colmap
 from .tracks import Crops, Sight, follow, key_frames
 
 FEWEST_KEYS, FEWEST_POINTS = 4, 20
+FEWEST_ROWS = 64
 FOLLOWS = 0.35  # the least share of sightings that a corrected path must explain
 EXACT, UNLIKE = 0.06, 0.4  # median errors in log distance: above one a depth map is a guess, above the other wrong
 UP = np.array([0.0, 1, 0])
@@ -102,6 +104,7 @@ def follow_path(video: Video, asked: np.ndarray, camera_height: float, progress:
 
 def _track(video: Video, frames: range, crops: Crops, progress: Progress) -> tuple[list[Sight], list[int]]:
     """What each frame shows, and the key frames."""
+    require_equirectangular(video.path, video.height, 2 * video.height, FEWEST_ROWS)
     pictures = zip(track(frames, "Tracking", progress), video.frames(frames.start), strict=False)
     sights = list(follow((picture for _, picture in pictures), crops))
     if len(keys := key_frames(sights)) < FEWEST_KEYS:

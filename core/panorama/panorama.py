@@ -9,14 +9,15 @@ from ..base.errors import InputError
 from ..sphere.images import resize
 
 MIN_HEIGHT = 32
+MIN_VIDEO_HEIGHT = 16  # what the smallest trained models make
 
 
-def require_equirectangular(subject: str | Path, height: int, width: int) -> None:
+def require_equirectangular(subject: str | Path, height: int, width: int, least: int = MIN_HEIGHT) -> None:
     if abs(width - 2 * height) > 0.01 * 2 * height:
         cure = "Give a full 360 x 180 degree equirectangular map, twice as wide as it is high"
         raise InputError(subject, f"{width} x {height} is not 2:1", cure)
-    if height < MIN_HEIGHT:
-        raise InputError(subject, f"{width} x {height} is too small", f"Give at least {2 * MIN_HEIGHT} x {MIN_HEIGHT}")
+    if height < least:
+        raise InputError(subject, f"{width} x {height} is too small", f"Give at least {2 * least} x {least}")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ import numpy as np
 from ..base.errors import InputError
 from ..base.files import reading
 from ..base.settings import ROAM_FPS
-from ..panorama.panorama import require_equirectangular
+from ..panorama.panorama import MIN_VIDEO_HEIGHT, require_equirectangular
+from .colour import to_rgb
 
 SUFFIXES = ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"
 CONTAINERS = {"format_whitelist": "mov,matroska,avi"}  # not playlists, which can name other files and addresses
@@ -37,7 +38,7 @@ class Video:
                 container.seek(self.times[start], stream=stream)
             for frame in container.decode(stream):
                 if not start or frame.pts is None or frame.pts >= self.times[start]:
-                    yield frame.to_ndarray(format="rgb24", width=2 * self.height, height=self.height)
+                    yield to_rgb(frame, self.height, 2 * self.height)
 
     @property
     def count(self) -> int:
@@ -46,7 +47,8 @@ class Video:
 
 def read_video(path: Path) -> Video:
     with _opened(path) as (container, stream):
-        require_equirectangular(path, stream.height, round(stream.width * (stream.sample_aspect_ratio or 1)))
+        shown = round(stream.width * (stream.sample_aspect_ratio or 1))
+        require_equirectangular(path, stream.height, shown, MIN_VIDEO_HEIGHT)
         packets = (packet for packet in container.demux(stream) if packet.size)
         stamps = [
             (packet.dts if packet.pts is None else packet.pts, packet.is_discard, packet.is_keyframe)
