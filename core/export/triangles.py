@@ -46,11 +46,11 @@ class _Cutter:
 
     def cut(self, tolerance: float, most: int) -> np.ndarray:
         """[N, 3, 2] corners, the right angle last. It gives up once there are more than `most`."""
-        end, finished = len(self.errors) - 1, []
+        end, finished = len(self.errors) - 1, list[np.ndarray]()
         pending = np.array([[[end, end], [0, 0], [0, end]], [[0, 0], [end, end], [end, 0]]], np.int32)
         while len(pending):
             pending = pending[_touches(self.wanted, pending)]
-            if len(pending) + sum(map(len, finished)) > most:
+            if len(pending) + sum(len(part) for part in finished) > most:
                 return np.concatenate([*finished, pending])
             twice = pending[:, 0] + pending[:, 1]
             u, v = twice.T // 2
