@@ -48,13 +48,15 @@ class Server:
 
 
 @contextmanager
-def serve(host, repository, base):
+def serve(host, repository, base, frontend=None):
+    """`frontend` is the `static` folder of a comfyui-frontend-package, to use in place of the installed one."""
     (base / "custom_nodes").mkdir(parents=True, exist_ok=True)
     (base / "input").mkdir()
     (base / "custom_nodes/PanoRoam").symlink_to(repository, target_is_directory=True)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     options = f"--cpu --listen 127.0.0.1 --port {port} --disable-api-nodes --database-url sqlite:///:memory:".split()
+    options += ["--front-end-root", frontend] if frontend else []
     with (base / "log.txt").open("w") as log:
         command = [sys.executable, host / "main.py", *options, "--base-directory", base]
         process = subprocess.Popen(command, stdout=log, stderr=subprocess.STDOUT, cwd=base)
