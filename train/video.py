@@ -61,6 +61,11 @@ def training_levels() -> tuple[Tensor, Tensor]:
     return sigmas, (bell - bell.min()) / (bell - bell.min()).mean()
 
 
+def learns(name: str) -> bool:
+    """Whether a weight is trained when the network starts from Wan."""
+    return any(part in name for part in (*EXTRAS, "self_attn"))
+
+
 def add_noise(clean: Tensor, fresh: Tensor, sigma: Tensor) -> Tensor:
     return torch.lerp(clean, fresh, sigma.to(clean).view(-1, 1, 1, 1, 1))
 
@@ -112,7 +117,7 @@ class VideoTrainer(Trainer):
                 raise InputError(
                     path, f"has no {name} of shape {list(value.shape)}", "Give Wan 2.1 T2V, or a model of ours"
                 )
-            value.requires_grad_(not options.base or any(part in name for part in (*EXTRAS, "self_attn")))
+            value.requires_grad_(not options.base or learns(name))
         return network
 
     def encode(self, frames: Tensor) -> Tensor:

@@ -1,10 +1,12 @@
 """Reading with clear errors; writing that leaves the whole result or nothing."""
 
+import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from .errors import InputError
 
@@ -22,6 +24,18 @@ def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]
     except failures as error:
         cure = "If it is damaged or cut short, save or copy it again"
         raise InputError(path, f"cannot be read as {kind} ({error})", cure) from error
+
+
+def json_fields(text: str | bytes, subject: str | Path, version: int, example: str) -> dict[str, Any]:
+    """Of one of our formats, which is at `version`; none, if the text is not a JSON object."""
+    try:
+        fields = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(subject, f"is not JSON ({error})", example) from error
+    if isinstance(fields, dict) and fields.get("version", version) != version:
+        cure = f"Write the number {version}, or update PanoRoam"
+        raise InputError(subject, f"has version {fields['version']!r:.20}", cure)
+    return fields if isinstance(fields, dict) else {}
 
 
 def require_suffix(path: Path, *suffixes: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import InputError
-from ..base.files import reading
+from ..base.files import json_fields, reading
 from ..sphere.directions import length
 
 VERSION = 1
@@ -76,14 +76,9 @@ class SceneGraph:
 
     @classmethod
     def from_json(cls, text: str | bytes, subject: str | Path) -> "SceneGraph":
-        try:
-            fields = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(subject, f"is not JSON ({error})", EXAMPLE) from error
-        if not isinstance(fields, dict) or not isinstance(fields.get("objects"), dict):
+        fields = json_fields(text, subject, VERSION, EXAMPLE)
+        if not isinstance(fields.get("objects"), dict):
             raise InputError(subject, 'has no "objects"', EXAMPLE)
-        if fields.get("version", VERSION) != VERSION:
-            raise InputError(subject, f"has version {fields['version']!r:.20}", f"Write {VERSION}, or update PanoRoam")
         if len(fields["objects"]) > MAX_THINGS:
             raise InputError(subject, f"has {len(fields['objects'])} objects", f"Keep at most {MAX_THINGS}")
         things = {name: _thing(entry, f"{subject}, {name!r:.60}") for name, entry in fields["objects"].items()}

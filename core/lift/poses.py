@@ -22,6 +22,10 @@ FEWEST_KEYS, FEWEST_POINTS = 4, 20
 FEWEST_ROWS = 64
 FOLLOWS = 0.35  # the least share of sightings that a corrected path must explain
 EXACT, UNLIKE = 0.06, 0.4  # median errors in log distance: above one a depth map is a guess, above the other wrong
+UNTRACKED = (
+    "too little can be followed from frame to frame to find the camera's path",
+    "Give a sharp, well-lit video of a walk past things that stay still",
+)
 UP = np.array([0.0, 1, 0])
 PLUMBED = 16  # frames whose edges are used
 CLEAR_FLOOR = 0.3  # with a smaller share of the points, a floor's slope can be 3 degrees out
@@ -98,7 +102,7 @@ def follow_path(video: Video, asked: np.ndarray, camera_height: float, progress:
     cameras = bundle.between(keys, sights, cloud)
     firm = cloud.firm()
     floor = find_floor(np.concatenate([firm.seen_in(sights[key])[0] - cameras.positions[key] for key in keys]), UP)
-    poses = Poses(range(len(sights)), cameras.positions, cameras.rotations, landmarks, floor and floor.height)
+    poses = Poses(range(len(sights)), cameras.positions, cameras.rotations, landmarks, floor.height if floor else None)
     return poses.scaled(camera_height / floor.height if floor else 1)
 
 
@@ -107,6 +111,8 @@ def _track(video: Video, frames: range, crops: Crops, progress: Progress) -> tup
     require_equirectangular(video.path, video.height, 2 * video.height, FEWEST_ROWS)
     pictures = zip(track(frames, "Tracking", progress), video.frames(frames.start), strict=False)
     sights = list(follow((picture for _, picture in pictures), crops))
+    if np.median([len(sight.tracks) for sight in sights]) < FEWEST_POINTS:
+        raise InputError(video.path, *UNTRACKED)
     if len(keys := key_frames(sights)) < FEWEST_KEYS:
         raise InputError(video.path, "the camera hardly moves", "Give a video taken while walking")
     return sights, keys
@@ -120,8 +126,7 @@ def _solve(video: Video, frames: range, crops: Crops, progress: Progress) -> tup
         found = [rig.locate(sight, cloud) for sight in track(sights, "Locating", progress)] if cloud else []
     run = _longest_run([pose is not None for pose in found])
     if cloud is None or len(found[run]) < FEWEST_KEYS:
-        cure = "Give a sharp, well-lit video of a walk past things that stay still"
-        raise InputError(video.path, "too little can be followed from frame to frame to find the camera's path", cure)
+        raise InputError(video.path, *UNTRACKED)
     solved, firm = np.array(found[run]), cloud.firm()
     offsets = [firm.seen_in(sight)[0] - pose[:, 3] for sight, pose in zip(sights[run], solved, strict=True)]
     landmarks = cloud.seen_in(sights[run.start])[0]

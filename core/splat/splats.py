@@ -47,7 +47,7 @@ class Splats:
         return torch.nn.functional.pad(own, (0, 0, 0, count - own.shape[1]))
 
     def where(self, kept: Tensor) -> "Splats":
-        return Splats(**{name: None if field is None else field[kept] for name, field in vars(self).items()})
+        return replace(self, **{name: field[kept] for name, field in vars(self).items() if field is not None})
 
     def tinted(self, subject: str | Path) -> "Splats":
         """With the invented ones drawn half way to magenta."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from ..base.errors import InputError
-from ..base.files import reading
+from ..base.files import json_fields, reading
 from ..sphere.directions import length
 
 VERSION = 1
@@ -69,16 +69,9 @@ class Trajectory:
 
     @classmethod
     def from_json(cls, text: str | bytes, subject: str | Path) -> "Trajectory":
-        try:
-            fields = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(subject, f"is not JSON ({error})", EXAMPLE) from error
-        if not isinstance(fields, dict) or not isinstance(fields.get("points"), list):
+        fields = json_fields(text, subject, VERSION, EXAMPLE)
+        if not isinstance(fields.get("points"), list):
             raise InputError(subject, 'has no list of "points"', EXAMPLE)
-        if fields.get("version", VERSION) != VERSION:
-            raise InputError(
-                subject, f"has version {fields['version']!r}", f"Write the number {VERSION}, or update PanoRoam"
-            )
         closed, timing = fields.get("closed", False), fields.get("timing", "speed")
         if not isinstance(closed, bool):
             raise InputError(subject, f'"closed" is {closed!r}', "Write true or false, without quotes")
