@@ -4,6 +4,7 @@ import pytest
 
 from panoroam import InputError
 from panoroam.core.metrics.video import Seam, psnr
+from panoroam.core.video.colour import to_yuv
 from panoroam.core.video.files import write_video
 from panoroam.core.video.video import read_video
 
@@ -11,6 +12,51 @@ from panoroam.core.video.video import read_video
 def counting(count):
     """Frames of flat, saturated colour, of which each shows its number."""
     return np.array([np.full((32, 64, 3), (230, 40 + index % 40 * 5, 30), np.uint8) for index in range(count)])
+
+
+BT601, BT709 = (0.299, 0.114), (0.2126, 0.0722)  # the shares of red and blue in luma
+PATCHES = np.random.default_rng(0).integers(20, 236, (4, 8, 3), np.uint8).repeat(16, 0).repeat(16, 1)
+MIDDLES, ZERO = np.s_[8::16, 8::16], np.array([16, 128, 128])
+
+
+def standard(shares, full=False):
+    """The matrix from RGB bytes to Y, Cb and Cr, and their values for black."""
+    red, blue = shares
+    luma = np.array([red, 1 - red - blue, blue])
+    rows = np.array([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)])
+    return (rows, ZERO * [0, 1, 1]) if full else (rows * [[219], [224], [224]] / 255, ZERO)
+
+
+@pytest.mark.parametrize("full", [False, True])
+@pytest.mark.parametrize(("shares", "tag"), [(BT601, "unknown"), (BT601, "smpte170m"), (BT709, "bt709")])
+def test_colours_are_read_as_the_standards_say(tmp_path, shares, tag, full):
+    matrix, black = standard(shares, full)
+    coded = np.uint8(np.rint(PATCHES @ matrix.T + black))
+    planes = np.concatenate([coded[..., 0], coded[::2, ::2, 1], coded[::2, ::2, 2]], None).reshape(-1, 128)
+    with av.open(str(tmp_path / "a.mp4"), "w") as file:
+        options = {"qp": "0", "colorspace": tag, "color_range": "pc" if full else "tv"}
+        stream = file.add_stream("libx264", 30, options, width=128, height=64)
+        for frame in av.VideoFrame.from_ndarray(planes, "yuv420p"), None:
+            file.mux(stream.encode(frame))
+    (read,) = read_video(tmp_path / "a.mp4").frames()
+    np.testing.assert_allclose(read[MIDDLES], (coded[MIDDLES] - black) @ np.linalg.inv(matrix).T, atol=0.55)
+
+
+def test_colours_are_written_as_bt709_says():
+    (matrix, black), planes = standard(BT709), to_yuv(av.VideoFrame.from_ndarray(PATCHES, "rgb24")).to_ndarray()
+    coded = np.dstack([planes[:64][MIDDLES], *planes[64:].reshape(2, 32, 64)[:, 4::8, 4::8]])
+    np.testing.assert_allclose(coded, PATCHES[MIDDLES] @ matrix.T + black, atol=0.55)
+
+
+@pytest.mark.parametrize("codec", ["h264", "h265"])
+def test_colour_comes_back_where_it_was(tmp_path, codec):
+    wave = 90 * np.sin(np.arange(128) * np.pi / 8)
+    picture = np.full((64, 128, 3), 128, np.uint8)
+    picture[..., 2] = np.rint(128 + wave)
+    write_video([picture], tmp_path / "a.mp4", 30, codec=codec)
+    (read,) = read_video(tmp_path / "a.mp4").frames()
+    error, slope = (read[..., 2] - 128.0 - wave)[:, 16:-16].mean(0), np.gradient(wave)[16:-16]
+    assert abs(error @ slope / (slope @ slope)) < 0.1  # pixels
 
 
 def test_lossless_files_lose_nothing(tmp_path):

@@ -12,9 +12,11 @@ import numpy as np
 
 from ..base.notes import logger
 from ..base.shots import Codec, View
+from .colour import to_yuv
 from .spherical import tag_spherical
 
 BT709, LIMITED_RANGE = 1, 1  # FFmpeg's codes; untagged, players guess the colours from the size
+CENTRED = {"chroma_sample_location": "center"}  # untagged, colour is shown half a pixel to the left
 REPEATABLE = {"x264-params": "cpu-independent=1"}  # else, with AVX-512, equal frames can give unequal files
 ENCODERS = {
     "h264": ("libx264", {"crf": "17", "preset": "faster", **REPEATABLE}),
@@ -55,7 +57,7 @@ def write_video(
         if lossless:
             stream = container.add_stream("libx264rgb", fps, {"qp": "0", "preset": "ultrafast"})
         else:
-            stream = cast(av.VideoStream, container.add_stream(encoder, fps, dict(options)))
+            stream = cast(av.VideoStream, container.add_stream(encoder, fps, options | CENTRED))
             context = stream.codec_context
             context.colorspace = context.color_primaries = context.color_trc = BT709
             context.color_range = LIMITED_RANGE
@@ -64,9 +66,7 @@ def write_video(
         (stream.height, stream.width), stream.pix_fmt = first.shape[:2], "rgb24" if lossless else "yuv420p"
         for pixels in chain([first], ahead, frames):
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
-            if not lossless:
-                frame = frame.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
-            container.mux(stream.encode(frame))
+            container.mux(stream.encode(frame if lossless else to_yuv(frame)))
         container.mux(stream.encode())
     if view != "flat":
         tag_spherical(path, codec, stereo=view == "stereo")

@@ -1,0 +1,20 @@
+"""Between RGB bytes and a video's own colours."""
+
+import av
+import numpy as np
+
+# swscale's BICUBIC, FULL_CHR_H_INT and ACCURATE_RND, the last two of which PyAV 16 has no names for.
+# Without them it takes a fast path that repeats chroma and comes out 1.2 levels too dark.
+EXACT = 0x4 | 0x2000 | 0x40000
+
+
+def to_rgb(frame: av.VideoFrame, height: int, width: int) -> np.ndarray:
+    """[H, W, 3] bytes, by the frame's own matrix and range. An untagged frame is taken as limited BT.601."""
+    # PyAV 16 reads neither tag unless it is handed the range, and a matrix to convert to, which RGB has no use for.
+    tags = {"src_color_range": frame.color_range, "dst_colorspace": "ITU601"}
+    return frame.to_ndarray(format="rgb24", width=width, height=height, interpolation=EXACT, **tags)
+
+
+def to_yuv(frame: av.VideoFrame) -> av.VideoFrame:
+    """Limited BT.709, with each chroma sample in the middle of its four pixels."""
+    return frame.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG", interpolation=EXACT)
