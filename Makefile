@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 READER := .readers/node_modules/@playcanvas/splat-transform
+ESLINT := node_modules/.bin/eslint
 
 .PHONY: demo test lint accept bench
 
@@ -18,9 +19,10 @@ bench: $(VENV)/.tools $(READER)
 	for name in run video depth standard training export; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # mypy takes the package's name from its folder, so it is given a link with the right one.
-lint: $(VENV)/.tools
+lint: $(VENV)/.tools $(ESLINT)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(ESLINT) .
 	link=$$(mktemp -d) && ln -s "$$PWD" "$$link/panoroam" && $(BIN)/mypy "$$link/panoroam"; \
 		status=$$?; rm -r "$$link"; exit $$status
 
@@ -40,3 +42,7 @@ $(VENV)/.comfyui: $(VENV)/.tools tests/install_comfyui.py
 # Someone else's reader of splat files. Other versions turn .spz files over.
 $(READER):
 	npm install --prefix .readers --no-save --no-audit --no-fund --ignore-scripts @playcanvas/splat-transform@3.13.1
+
+$(ESLINT): package.json
+	npm install --no-package-lock --no-audit --no-fund --ignore-scripts
+	touch $@
