@@ -1,6 +1,7 @@
 """A real ComfyUI server on this machine, with the repository as a node pack."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -52,10 +53,16 @@ def serve(host, repository, base, frontend=None):
     """`frontend` is the `static` folder of a comfyui-frontend-package, to use in place of the installed one."""
     (base / "custom_nodes").mkdir(parents=True, exist_ok=True)
     (base / "input").mkdir()
-    (base / "custom_nodes/PanoRoam").symlink_to(repository, target_is_directory=True)
+    # numba's cache goes by the pack's path, so every server finds the pack in the same place.
+    (packs := host / "packs").mkdir(exist_ok=True)
+    with suppress(FileExistsError):
+        (packs / "PanoRoam").symlink_to(os.path.relpath(repository, packs), target_is_directory=True)
+    assert (packs / "PanoRoam").samefile(repository)
+    (base / "paths.yaml").write_text(json.dumps({"tests": {"custom_nodes": str(packs)}}))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     options = f"--cpu --listen 127.0.0.1 --port {port} --disable-api-nodes --database-url sqlite:///:memory:".split()
+    options += ["--extra-model-paths-config", base / "paths.yaml"]
     options += ["--front-end-root", frontend] if frontend else []
     with (base / "log.txt").open("w") as log:
         command = [sys.executable, host / "main.py", *options, "--base-directory", base]
