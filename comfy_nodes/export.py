@@ -1,10 +1,7 @@
 """The node that saves splats."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, get_args
-from uuid import uuid4
 
-import folder_paths
 from comfy_api.latest import Types, io, ui
 
 from ..core.base.settings import look_up
@@ -117,7 +114,7 @@ class SplatExport(io.ComfyNode):
         readable = suffix in (".ply", ".splat") or (suffix == ".spz" and settings.spz_version < 4)
         shown, listed = file, ui.SavedResult(file.name, subfolder, io.FolderType.output)
         if not readable or settings.axes != ExportSettings.axes:
-            save_splats(splats, shown := Path(folder_paths.get_temp_directory(), f"panoroam_{uuid4().hex}.ply"))
+            save_splats(splats, shown := host.temporary_file(".ply"))
         # The viewer is y up, looks down -z and orbits its target; a near target keeps it inside the room.
         position, aim = {"x": 0, "y": 0, "z": 0}, {"x": 0, "y": -0.1, "z": -0.5}
         camera = {"position": position, "target": aim, "zoom": 1, "fov": 75, "cameraType": "perspective"}

@@ -41,7 +41,7 @@ class SceneGraphNode(io.ComfyNode):
                 io.DynamicCombo.Input(
                     "objects", [io.DynamicCombo.Option(*item) for item in sources.items()], tooltip=choice
                 ),
-                number(GraphSettings, "salient", "How many objects steer the camera."),
+                number(GraphSettings, "salient", "How many objects steer the camera.", advanced=True),
                 io.String.Input(
                     "json", multiline=True, dynamic_prompts=False, default="", advanced=True, tooltip=edited
                 ),
@@ -65,7 +65,7 @@ class SceneGraphNode(io.ComfyNode):
         needed = graph_models(settings, given)
         memory = VLM_MEMORY if "vlm" in needed else host.WORKING_MEMORY * bool(needed)
         shelf = make_shelf(memory, **{name: objects[name] for name in needed})
-        with host.showing_notes(cls.hidden.unique_id):
+        with host.showing_notes(cls.hidden.unique_id), host.cancellable_layers():
             shelf.check(*needed)
             graph = build_graph(surface, settings, given, "", shelf)
             logger.info("\n".join(graph.describe(name) + " (salient)" * (name in graph.major) for name in graph.things))

@@ -1,9 +1,11 @@
 """Between ComfyUI and `core`: types, progress, the device and the folders."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+from uuid import uuid4
 
 import folder_paths
 import torch
@@ -14,7 +16,7 @@ from server import PromptServer
 
 from ..core.base.errors import InputError
 from ..core.base.notes import hearing_notes
-from ..core.base.progress import Progress
+from ..core.base.progress import Item, Progress
 from ..core.splat.splats import Splats
 
 if TYPE_CHECKING:
@@ -27,6 +29,18 @@ WORKING_MEMORY = 3 * 2**30  # bytes of GPU memory that ComfyUI is asked to clear
 
 def check_cancelled(*progress: object) -> None:
     model_management.throw_exception_if_processing_interrupted()
+
+
+def cancellable(items: Iterable[Item]) -> Iterator[Item]:
+    """For a pass over frames that has no bar of its own."""
+    for item in items:
+        check_cancelled()
+        yield item
+
+
+def cancellable_layers() -> AbstractContextManager[object]:
+    """While it is open, Cancel is heard between the layers of any network: a library's model reports no progress."""
+    return torch.nn.modules.module.register_module_forward_pre_hook(check_cancelled)
 
 
 def progress_bar(bar: ProgressBar | None = None) -> Progress:
@@ -113,6 +127,11 @@ def fingerprint(name: str) -> tuple[int, int] | None:
     except (InputError, OSError):
         return None
     return status.st_mtime_ns, status.st_size
+
+
+def temporary_file(suffix: str) -> Path:
+    """A free name in the folder that ComfyUI empties when it starts."""
+    return Path(folder_paths.get_temp_directory(), f"panoroam_{uuid4().hex}{suffix}")
 
 
 def output_file(prefix: str, suffix: str) -> tuple[Path, str]:

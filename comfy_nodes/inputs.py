@@ -109,7 +109,8 @@ class EstimateDepth(io.ComfyNode):
         from ..core.depth.estimate import predict_depth
 
         image, shelf = host.as_panorama(panorama).image, make_shelf(depth=model)
-        depth = predict_depth(image, shelf.depth(), DepthSettings(camera_height=camera_height), shelf.progress)
+        with host.cancellable_layers():
+            depth = predict_depth(image, shelf.depth(), DepthSettings(camera_height=camera_height), shelf.progress)
         return io.NodeOutput(depth, ui=ui.PreviewText("\n".join(depth.notes)))
 
 

@@ -64,7 +64,7 @@ class PlacePhoto(io.ComfyNode):
             inputs=[
                 io.Image.Input("image", tooltip="One flat picture."),
                 number(PhotoSettings, "fov", "Its field of view, in degrees from left to right.", step=1),
-                number(PhotoSettings, "pitch", "Degrees that it looks up.", step=1),
+                number(PhotoSettings, "pitch", "Degrees that it looks up.", step=1, advanced=True),
                 number(PanoSettings, "width", "Of the panorama.", step=64),
             ],
             outputs=[

@@ -189,7 +189,7 @@ class MotionInpaint(io.ComfyNode):
         shelf = make_shelf(PAINTING_MEMORY if own else host.WORKING_MEMORY, depth=fill["depth_model"], **own)
         if not own and any(sockets.get(name) is None for name in ("model", "clip", "vae")):
             raise InputError("Motion Inpaint", "the fill `model` lacks an input", "Connect model, clip and vae")
-        with host.showing_notes(cls.hidden.unique_id):
+        with host.showing_notes(cls.hidden.unique_id), host.cancellable_layers():
             painter = (
                 shelf.painter(paint, host.check_cancelled)
                 if own

@@ -1,6 +1,7 @@
 """Between ComfyUI and the video stages: VIDEO, VAE, CONDITIONING and live previews."""
 
-import uuid
+from collections.abc import Iterable
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from PIL import Image
 from ..core.base.device import half_precision
 from ..core.base.errors import InputError
 from ..core.base.files import atomic
-from ..core.base.settings import Stage
+from ..core.base.settings import ROAM_FPS, Stage
 from ..core.jobs.rig import Rig, Take, Watch, choose_width
 from ..core.omniroam.codec import Codec
 from ..core.panorama.panorama import Panorama
@@ -72,17 +73,14 @@ def as_file(video: Any) -> Video:
     if not len(parts.images):
         raise InputError("video", "has no frames", "Check how it was trimmed")
     frames = (host.as_panorama(image[None], "video") for image in parts.images)
-    with atomic(file := _temporary()) as (draft,):
-        even = (frame.at_most(frame.height // 2 * 4).image for frame in frames)
-        write_video(even, draft, parts.frame_rate, lossless=True)
-    return read_video(file)
+    return read_video(_lossless((frame.at_most(frame.height // 2 * 4).image for frame in frames), parts.frame_rate))
 
 
 def as_video(take: Take) -> Any:
-    with atomic(file := _temporary()) as (draft,):
-        take.write(draft, lossless=True)
-    return InputImpl.VideoFromFile(str(file))
+    return InputImpl.VideoFromFile(str(_lossless(take.frames(), ROAM_FPS, round(take.speed, 3))))
 
 
-def _temporary() -> Path:
-    return Path(folder_paths.get_temp_directory(), f"panoroam-{uuid.uuid4().hex}.mp4")
+def _lossless(frames: Iterable[np.ndarray], fps: int | Fraction, speed: float | None = None) -> Path:
+    with atomic(file := host.temporary_file(".mp4")) as (draft,):
+        write_video(host.cancellable(frames), draft, fps, speed, lossless=True)
+    return file

@@ -21,11 +21,10 @@ from .sockets import VIDEO_CATEGORY, SegmentsSocket, number, overrides, preset_o
 from .video_inputs import speed_input, walk_inputs, width_input
 
 if TYPE_CHECKING:
-    from ..core.jobs.refine import Segments
     from ..core.jobs.rig import Rig
-    from ..core.video.video import Video
+    from .strip import Cut
 
-LOSSLESS = "A lossless file, for Refine Segmenter or Save 360 Video."
+LOSSLESS = "A lossless file, for 360 Viewer, Refine Segmenter or Save 360 Video."
 
 
 def _model_inputs(stage: Stage) -> list[io.Input]:
@@ -145,12 +144,13 @@ class RealtimePreviewer(io.ComfyNode):
 class RefineSegmenter(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        redo = "Segments to make with another seed, as 3=17, 5=2. The others are kept."
+        redo = "Segments to make with another seed, as 3=17, 5=2. The others are kept. The strip's buttons write it."
         return io.Schema(
             node_id="PanoRoamRefineSegmenter",
             display_name="Refine Segmenter",
             category=VIDEO_CATEGORY,
-            description="Cuts a preview into the segments that Refine Sampler turns into 81 frames each.",
+            description="Cuts a preview into the segments that Refine Sampler turns into 81 frames each, and shows them.",
+            has_intermediate_output=True,
             inputs=[
                 io.Model.Input("model", tooltip="The refine model, for the length of its clips."),
                 io.Video.Input("video", tooltip="From Preview Sampler or Realtime Previewer, or any 360 video."),
@@ -173,6 +173,7 @@ class RefineSegmenter(io.ComfyNode):
         from ..core.jobs.refine import Segments
         from ..core.omniroam.refine import parse_seeds
         from .native_model import spec_of
+        from .strip import Cut
         from .video_host import as_file
 
         source, frames = as_file(video), spec_of(model, "refine").frames
@@ -180,7 +181,8 @@ class RefineSegmenter(io.ComfyNode):
             choices = final_speed, segments or None, parse_seeds(redo), even
             plan = Segments.plan("video", source.count, speed or source.speed, frames, *choices)
             logger.info(f"{len(plan)} segment(s), which make {len(plan.source_frames())} frames.")
-        return io.NodeOutput((source, plan))
+        cut = Cut(source, plan)
+        return io.NodeOutput(cut, ui={"panoroam_strip": [cut.strip()]})
 
 
 class RefineSampler(io.ComfyNode):
@@ -191,13 +193,16 @@ class RefineSampler(io.ComfyNode):
             display_name="Refine Sampler",
             category=VIDEO_CATEGORY,
             description="Makes the long, large video. Each segment is kept as it ends, so a stopped run resumes.",
+            has_intermediate_output=True,
             inputs=[
                 *_model_inputs("refine"),
                 SegmentsSocket.Input("segments", tooltip="From Refine Segmenter."),
                 *_seed_and_preset(),
                 *_sampler_inputs(),
             ],
-            outputs=[io.Video.Output(display_name="video", tooltip="A lossless file, for Save 360 Video.")],
+            outputs=[
+                io.Video.Output(display_name="video", tooltip="A lossless file, for 360 Viewer or Save 360 Video.")
+            ],
             hidden=[io.Hidden.unique_id],
         )
 
@@ -208,7 +213,7 @@ class RefineSampler(io.ComfyNode):
         positive: Any,
         negative: Any,
         vae: Any,
-        segments: "tuple[Video, Segments]",
+        segments: "Cut",
         seed: int,
         preset: str,
         steps: int,
@@ -218,10 +223,10 @@ class RefineSampler(io.ComfyNode):
         from ..core.jobs.refine import refine_video
         from .video_host import as_video, make_rig
 
-        (source, plan), settings = (
-            segments,
-            REFINE_PRESETS[preset].override(**overrides(steps=steps, guidance=guidance)),
-        )
+        settings = REFINE_PRESETS[preset].override(**overrides(steps=steps, guidance=guidance))
         with host.showing_notes(cls.hidden.unique_id):
             rig = make_rig("refine", model, vae, [positive, negative], width or None)
-            return io.NodeOutput(as_video(refine_video(source.frames(), plan, rig, seed, settings)))
+            frames = host.cancellable(segments.video.frames())
+            video = as_video(refine_video(frames, segments.plan, rig, seed, settings, segments.report))
+        # Repeated as the node's result, which ComfyUI sends again when the node is cached.
+        return io.NodeOutput(video, ui={"panoroam_done": [segments.report([True] * len(segments.plan))]})

@@ -1,6 +1,6 @@
 """The second stage of a video: each stretch of a fast, small clip becomes a whole slow, large one."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice, product
@@ -23,7 +23,7 @@ from ..omniroam.spec import Spec
 from ..sphere.images import resize
 from ..video.files import write_video
 from ..video.video import Video, read_video
-from .rig import Meter, Rig, Take
+from .rig import Meter, Rig, Take, ignore
 
 PREVIEW_SCALE = 2 / 3  # of refine's size
 
@@ -82,6 +82,10 @@ class Segments:
         shown = np.concatenate([[0], *(spans + clip * (self.frames - 1) for clip in range(self.clips))])
         return shown * (self.count - 1) / shown[-1]
 
+    def middles(self) -> list[int]:
+        """For each segment, the frame of the video that it shows halfway through."""
+        return [round(frame) for frame in self.source_frames()[self.frames // 2 :: self.frames - 1]]
+
 
 def _cut_clips(frames: Iterable[np.ndarray], segments: Segments, rig: Rig) -> list[Path]:
     """Lossless files of one clip each, named after their frames. A video of another length is retimed to fit."""
@@ -112,11 +116,17 @@ def _stand_ins(window: range, spec: Spec, settings: SamplerSettings) -> list[int
 
 
 def refine_video(
-    frames: Iterable[np.ndarray], segments: Segments, rig: Rig, seed: int, settings: SamplerSettings
+    frames: Iterable[np.ndarray],
+    segments: Segments,
+    rig: Rig,
+    seed: int,
+    settings: SamplerSettings,
+    on_done: Callable[[list[bool]], object] = ignore,
 ) -> Take:
+    """`on_done` hears which segments are finished: before each one is made, and at the end."""
     if segments.frames != rig.model.spec.frames:
         raise InputError("segments", "were cut for another model", "Give both the same refine model")
-    return _Refine(rig, _cut_clips(frames, segments, rig), segments, seed, settings).run()
+    return _Refine(rig, _cut_clips(frames, segments, rig), segments, seed, settings, on_done).run()
 
 
 @dataclass
@@ -126,14 +136,19 @@ class _Refine:
     segments: Segments
     seed: int
     settings: SamplerSettings
+    on_done: Callable[[list[bool]], object]
     _encoded: dict[Path, tuple[Tensor, Tensor | None]] = field(default_factory=dict)  # of one clip at a time
 
     @torch.no_grad()
     def run(self) -> Take:
-        left = sum(not piece.path.exists() for piece in self._pieces)
+        left = self._done().count(False)
         self.rig.announce(left, len(self._pieces), "segment", segment_work(self.rig, self.segments, self.settings))
         complete(self._pieces)
+        self.on_done(self._done())
         return Take([piece.path for piece in self._pieces], self.segments.speed)
+
+    def _done(self) -> list[bool]:
+        return [piece.path.exists() for piece in self._pieces]
 
     @cached_property
     def _pieces(self) -> list[Piece]:
@@ -151,6 +166,7 @@ class _Refine:
 
     def _write(self, piece: int, source: Path, window: range, seed: int, path: Path) -> None:
         rig, meter, settings, spec = self.rig, self._meter, self.settings, self.rig.model.spec
+        self.on_done(self._done())
         meter.report(piece)
         with rig.model.running(rig.memory()) as network:
             if source not in self._encoded:
