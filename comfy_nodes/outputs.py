@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..core.trajectory.trajectory import Trajectory
 
 
-def _player(file: Path, subfolder: str) -> ui.PreviewVideo:
+def player(file: Path, subfolder: str) -> ui.PreviewVideo:
     return ui.PreviewVideo([ui.SavedResult(file.name, subfolder, io.FolderType.output)])
 
 
@@ -92,7 +92,7 @@ class RenderVideo(io.ComfyNode):
         splats = host.from_comfy(splat).tinted("splat") if tint_invented else host.from_comfy(splat)
         with host.showing_notes(cls.hidden.unique_id):
             film(splats, trajectory, file, video, settings, host.claim_device(), host.progress_bar(), target)
-        return io.NodeOutput(InputImpl.VideoFromFile(str(file)), ui=_player(file, subfolder))
+        return io.NodeOutput(InputImpl.VideoFromFile(str(file)), ui=player(file, subfolder))
 
 
 class SaveVideo(io.ComfyNode):
@@ -121,4 +121,4 @@ class SaveVideo(io.ComfyNode):
             write_video(seam.watch(frame for _, frame in frames), draft, source.fps, source.speed)
         with host.showing_notes(cls.hidden.unique_id):
             logger.info(describe_seam(seam.summary()))
-        return io.NodeOutput(ui=_player(file, subfolder))
+        return io.NodeOutput(ui=player(file, subfolder))

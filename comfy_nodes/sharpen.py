@@ -7,7 +7,7 @@ from comfy_api.latest import InputImpl, io
 
 from ..core.base.settings import VideoSettings
 from . import host
-from .outputs import _player
+from .outputs import player
 from .sockets import VIDEO_CATEGORY, DepthSocket, TrajectorySocket, number, prefix_input
 
 if TYPE_CHECKING:
@@ -54,4 +54,4 @@ class SharpenVideo(io.ComfyNode):
         with host.showing_notes(cls.hidden.unique_id):
             source = host.as_panorama(panorama)
             sharpen_video(as_file(video), source, depth, trajectory, file, width or None, host.progress_bar())
-        return io.NodeOutput(InputImpl.VideoFromFile(str(file)), ui=_player(file, subfolder))
+        return io.NodeOutput(InputImpl.VideoFromFile(str(file)), ui=player(file, subfolder))

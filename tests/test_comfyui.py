@@ -2,12 +2,19 @@ import json
 import shutil
 
 import av
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 from plyfile import PlyData
+from scipy.spatial import KDTree
 
 import panoroam
+from panoroam.core.metrics.video import psnr
+from panoroam.core.rooms.generate import generate_room
+from panoroam.core.trajectory.trajectory import Trajectory
+from panoroam.core.video.files import write_video
+from panoroam.core.video.video import read_video
 
 import truth
 from comfy_server import serve
@@ -168,3 +175,68 @@ def test_a_workflow_stays_inside_comfyuis_folders(server, box_files):
     for prompt in (linked, saving):
         assert "outside ComfyUI's" in server.run(prompt)[-1]["data"]["exception_message"]
     assert not (server.base / "escaped").exists()
+
+
+@pytest.fixture(scope="module")
+def walk(server):
+    """A short walk in the input folder, with its panorama at twice the size, and the nodes that load them."""
+    room, folder, along = generate_room(3), server.base / "input", np.linspace(0, 1, 9)
+    points = np.stack([0.6 * along, 0 * along, 0.15 * np.sin(np.pi * along)], 1)
+    write_video((room.picture(point, 128).image for point in points), folder / "walk.mp4", 24)
+    Image.fromarray(room.picture(points[0], 256).image).save(folder / "start.png")
+    np.save(folder / "start.npy", room.distance(points[0], np.float32(truth.rays(128))))
+    (folder / "path.json").write_text(path := Trajectory(points, timing="frames").to_json())
+    depth = {"file": "start.npy", "camera_height": 1.4, "kind": "auto"}
+    nodes = {
+        "video": {"class_type": "LoadVideo", "inputs": {"file": "walk.mp4"}},
+        "panorama": {"class_type": "LoadImage", "inputs": {"image": "start.png"}},
+        "depth": {"class_type": "PanoRoamLoadDepth", "inputs": depth},
+        "trajectory": {"class_type": "PanoRoamPlanPath", "inputs": {"mode": "points", "mode.json": path}},
+    }
+    return folder, nodes, room.picture(points[-1], 256).image
+
+
+def sharpening(nodes, **inputs):
+    return {"class_type": "PanoRoamSharpenVideo", "inputs": {name: [name, 0] for name in nodes} | inputs}
+
+
+def test_a_video_is_sharpened_and_shown(server, walk):
+    folder, nodes, last = walk
+    events = succeed(server, nodes | {"sharpen": sharpening(nodes, width=0, filename_prefix="sharp/walk")})
+    assert "sharpen" in {event["data"]["node"] for event in events if event["type"] == "progress"}
+    (shown,) = next(
+        e["data"]["output"]["images"] for e in events if e["type"] == "executed" and e["data"]["node"] == "sharpen"
+    )
+    video = read_video(server.base / shown["type"] / shown["subfolder"] / shown["filename"])
+    assert (video.count, video.height, video.fps) == (9, 256, 24)
+    assert b"equirectangular" in video.path.read_bytes()
+    plain = cv2.resize(next(read_video(folder / "walk.mp4").frames(8)), (512, 256), interpolation=cv2.INTER_CUBIC)
+    assert psnr(video.frames(8), [last]) > psnr([plain], [last]) + 1
+    failed = server.run(nodes | {"sharpen": sharpening(nodes, width=402, filename_prefix="odd/walk")})[-1]
+    assert "multiple of 4" in failed["data"]["exception_message"]
+
+
+def test_a_video_is_lifted_exported_and_sharpened_as_python_does_it(server, walk, tmp_path):
+    folder, nodes, _ = walk
+    settings = {"preset": "draft", "camera_height": 1.4, "steps": 4, "max_splats": 50_000, "seed": 3}
+    given = {name: [name, 0] for name in ("video", "trajectory", "depth")}
+    export = {"splat": ["lift", 0], "filename_prefix": "lifted/scene", "target": "any", "format": "ply"}
+    chain = {
+        "lift": {"class_type": "PanoRoamVideoToSplats", "inputs": given | settings},
+        "sharpen": sharpening(nodes, trajectory=["lift", 1], depth=["lift", 2], width=384, filename_prefix="lifted/a"),
+        "export": {"class_type": "PanoRoamSplatExport", "inputs": export},
+    }
+    succeed(server, nodes | chain)
+
+    video, saved = folder / "walk.mp4", server.base / "output/lifted"
+    panoroam.lift(video, path=folder / "path.json", depth=folder / "start.npy", device="cpu", out=tmp_path, **settings)
+    ours, theirs = (
+        np.stack([PlyData.read(file)["vertex"][name] for name in ("x", "y", "z", "f_dc_0", "opacity", "scale_0")], 1)
+        for file in (saved / "scene_00001_.ply", tmp_path / "scene.ply")
+    )
+    # Two builds of a kernel can differ in the last bit, which changes a few splats and all of the encoder's noise.
+    assert len(ours) == pytest.approx(len(theirs), rel=0.01)
+    assert np.median(KDTree(theirs).query(ours)[0]) < 0.01  # another seed gives 0.05
+    found = {"path": tmp_path / "path.json", "depth": tmp_path / "depth.npy"}
+    sharp = panoroam.sharpen(video, source=folder / "start.png", width=384, out=tmp_path / "sharp.mp4", **found)
+    assert psnr(read_video(saved / "a_00001_.mp4").frames(), read_video(sharp).frames()) > 37

@@ -21,7 +21,7 @@ from panoroam.core.base.progress import silent
 from panoroam.core.base.settings import DepthSettings
 from panoroam.core.depth.depth import Depth, invert
 from panoroam.core.depth.files import read_depth
-from panoroam.core.jobs.sharpen import choose_width, positions, sharpened
+from panoroam.core.jobs.sharpen import choose_height, positions, sharpened
 from panoroam.core.lift.sharpen.blend import enlarge
 from panoroam.core.lift.sharpen.rows import place_row
 from panoroam.core.lift.sharpen.sharpener import Sharpener
@@ -30,7 +30,7 @@ from panoroam.core.lift.sharpen.view import Pose, draw
 from panoroam.core.panorama.files import read_panorama
 from panoroam.core.panorama.panorama import Panorama
 from panoroam.core.rooms.generate import generate_room
-from panoroam.core.sphere.directions import even_directions, to_pixels
+from panoroam.core.sphere.directions import even_directions
 from panoroam.core.trajectory.trajectory import Trajectory, read_trajectory
 from panoroam.core.video.files import write_video
 from panoroam.core.video.video import Video, read_video
@@ -88,11 +88,13 @@ def ghosts(result, plain, real):
     return np.mean((stray(result) > 24) & (stray(plain) < 8))
 
 
-def test_the_quick_arctangent_agrees_with_the_exact_one():
+def test_a_row_of_directions_is_placed_to_a_hundredth_of_a_pixel_at_16k():
     rays = np.vstack([even_directions(5000), np.eye(3, dtype=np.float32)])
     found = np.empty((2, len(rays)), np.float32)
-    place_row(*np.ascontiguousarray(rays.T), 4096, *found)
-    np.testing.assert_allclose(found.T, to_pixels(rays, 4096), atol=0.01)
+    place_row(*np.ascontiguousarray(rays.T), 8192, *found)
+    x, y, z = rays.T.astype(float)
+    angles = np.array([np.arctan2(z, x) + np.pi, np.arctan2(np.hypot(x, z), y)])
+    np.testing.assert_allclose(found, angles * 8192 / np.pi - 0.5, atol=0.01)
 
 
 def test_depth_is_drawn_where_it_is_and_not_behind_the_pillar():
@@ -225,6 +227,14 @@ def test_a_wall_that_comes_close_keeps_the_frames_own_detail():
     assert np.std(result[ahead] - bicubic(frame, 256)[ahead].astype(int)) < 0.7
 
 
+def test_a_frame_that_aliases_a_fine_pattern_still_takes_it():
+    grain = gaussian_filter(np.random.default_rng(0).normal(0, 40, picture(ORIGIN).shape[:2]), 0.6)
+    real = np.uint8((picture(ORIGIN) + grain[..., None]).clip(0, 255))
+    frame = cv2.resize(real, (2 * FRAME, FRAME), interpolation=cv2.INTER_NEAREST_EXACT)
+    result = Sharpener(Panorama(real), Depth(distance()), FRAME, HEIGHT)(frame, np.zeros(3))
+    assert gain(result, bicubic(frame), real) > 5
+
+
 def test_a_closed_path_ends_on_its_start():
     square = np.array([[0.0, 0, 0], [1, 0, 0], [1, 0, 1], [0, 0, 1]])
     np.testing.assert_allclose(positions(Trajectory(square, True), 5), [*square, square[0]], atol=1e-6)
@@ -234,7 +244,7 @@ def test_a_closed_path_ends_on_its_start():
 @pytest.mark.parametrize(("source", "width"), [(1001, 2000), (6000, 8192)])
 def test_the_width_is_the_sources_as_far_as_video_allows(source, width):
     panorama = Panorama(np.broadcast_to(np.uint8(0), (source, 2 * source, 3)))
-    assert choose_width(Video(None, [0], 480, 30, None), panorama, None) == width
+    assert 2 * choose_height(Video(None, [0], 480, 30, None), panorama, None) == width
 
 
 @pytest.fixture(scope="module")
@@ -352,4 +362,4 @@ def test_ray_cast_walks_gain_three_decibels(shared, tmp_path):
         print(name, f"{means[name]:.2f} dB; lifted, {gains.min():.2f} dB at worst and {strays.max():.3%} ghosts")
         assert gains.min() > 0
         assert strays.max() < 1e-3
-    assert np.mean(list(means.values())) >= 3
+    assert min(means.values()) >= 3

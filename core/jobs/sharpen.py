@@ -10,6 +10,7 @@ from ..base.files import atomic, check_writable, require_suffix
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
 from ..base.settings import DepthKind, DepthSettings, VideoSettings
+from ..base.shots import ShotSettings
 from ..depth.depth import Depth
 from ..depth.files import read_depth
 from ..lift.sharpen.sharpener import Sharpener
@@ -22,7 +23,7 @@ from ..video.video import Video, read_video
 LITTLE = 0.1  # of the sphere; a frame with less of the source in it counts as only enlarged
 
 
-def choose_width(video: Video, panorama: Panorama, width: int | None) -> int:
+def choose_height(video: Video, panorama: Panorama, width: int | None) -> int:
     least, most = 2 * video.height, int(VideoSettings.limits("width")[1])
     if least > most:
         raise InputError(video.path, f"is {least} wide, which is more than can be written", f"Reduce it to {most}")
@@ -30,11 +31,9 @@ def choose_width(video: Video, panorama: Panorama, width: int | None) -> int:
         cause = f"is {2 * panorama.height} wide, so it has less detail than the video, which is {least} wide"
         raise InputError("source", cause, "Give the panorama at its full size, or upscale it")
     if width is None:
-        return min(panorama.height // 2 * 4, most)
+        width = min(panorama.height // 2 * 4, most)
     require_range("width", width, least, most)
-    if width % 4:
-        raise InputError("width", f"a video cannot hold a 2:1 picture {width} wide", "Give a multiple of 4")
-    return width
+    return ShotSettings("360").height(width)
 
 
 def positions(trajectory: Trajectory, count: int) -> np.ndarray:
@@ -48,7 +47,7 @@ def sharpened(
     video: Video, panorama: Panorama, depth: Depth, trajectory: Trajectory, width: int | None, progress: Progress
 ) -> Iterator[np.ndarray]:
     """The frames, one at a time."""
-    height = choose_width(video, panorama, width) // 2
+    height = choose_height(video, panorama, width)
     for note in depth.notes:
         logger.warning(note)
     if trajectory.frames not in (None, video.count):

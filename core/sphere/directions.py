@@ -2,10 +2,15 @@
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from ..base.jit import inline, prange, threaded_kernel
+
+# Abramowitz and Stegun 4.4.49, from the 17th power to the 3rd. It is out by 2e-8 on 0..1, less than float32 holds.
+_SERIES = 0.0028662257, -0.0161657367, 0.0429096138, -0.07528964, 0.1065626393, -0.142088994, 0.1999355085, -0.333331453
+_ARCTAN = tuple(map(np.float32, _SERIES))
 
 
 def latitudes(height: int) -> np.ndarray:
@@ -48,22 +53,22 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _angle(y: float, x: float) -> float:
-    """atan2 to 2e-8, by Abramowitz and Stegun 4.4.49. Unlike the library's, it can be vectorised."""
-    ratio = min(abs(x), abs(y)) / max(abs(x), abs(y), 1e-30)
-    square, series = ratio * ratio, 0.0028662257
-    for term in -0.0161657367, 0.0429096138, -0.07528964, 0.1065626393, -0.1420889944, 0.1999355085, -0.3333314528, 1.0:
-        series = series * square + term
-    angle = math.pi / 2 - series * ratio if abs(y) > abs(x) else series * ratio
-    return math.copysign(math.pi - angle if x < 0 else angle, y)
+def arctan2(y: Any, x: Any) -> float:
+    """Unlike the library's, it can be vectorised. It keeps to float32 if it is given that."""
+    ratio = min(abs(x), abs(y)) / max(abs(x), abs(y), np.float32(1e-30))
+    a, b, c, d, e, f, g, h = _ARCTAN
+    s = ratio * ratio
+    angle = ratio + ratio * s * (((((((a * s + b) * s + c) * s + d) * s + e) * s + f) * s + g) * s + h)
+    angle = np.float32(math.pi / 2) - angle if abs(y) > abs(x) else angle
+    return math.copysign(np.float32(math.pi) - angle if x < 0 else angle, y)
 
 
 @inline
 def pixel_at(x: float, y: float, z: float, height: int) -> tuple[float, float]:
     """Column and row of a direction, with pixel centres at whole numbers."""
     per_radian = height / math.pi
-    column = _angle(z, x) * per_radian + height - 0.5
-    return column, _angle(math.sqrt(x * x + z * z), y) * per_radian - 0.5
+    column = arctan2(z, x) * per_radian + height - 0.5
+    return column, arctan2(math.sqrt(x * x + z * z), y) * per_radian - 0.5
 
 
 @inline

@@ -15,7 +15,7 @@ LEVELS, COARSEST = 3, 48  # of the pyramid, and the fewest rows of its top
 NOISE = 0.5  # levels squared: what two pictures of one thing differ by at best
 STRAY = 0.05, 1.0  # the least and the most pixels that a level is expected to add to the flow
 TAIL = 5.0  # and between those, so many times its median
-BENDS, WINDOWS = (0.2, 0.4), (3.0, 1.2)  # as the whole flow grows by that measure, it is averaged over fewer cells
+BENDS, WINDOWS = (0.2, 0.4), (5.0, 1.2)  # as the whole flow grows by that measure, it is averaged over fewer cells
 SURE = 64.0  # the certainty of a cell that is placed to an eighth of a pixel
 FARTHEST = 0.3  # radians of flow
 

@@ -1,6 +1,7 @@
 """Mixing the source into a frame: at the frame's own size, and then at full size."""
 
 import math
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -10,12 +11,22 @@ from ...sphere.images import blur, wrap_pad
 from .align import grey
 from .rows import stretch_row
 
+if TYPE_CHECKING:
+    from .trust import Agreement
+
 SHADING = 2.0  # pixels; broader differences from the source are the frame's own light, and stay
 CODING = 2.0  # levels of those that are put down to video coding, and undone
+SHARED = 20.0  # levels squared of noise at which the source's brightness counts as much as the frame's
+DETAIL = 45.0  # and at which half of its finer detail is taken
+
+
+def belief(noise: np.ndarray, half: float) -> np.ndarray:
+    """Wiener's weight. Even on the right surface, some of the source's pattern is aliasing, or a little astray."""
+    return half / (half + noise)
 
 
 def mend(
-    frame: np.ndarray, plain: np.ndarray, soft: np.ndarray, trust: np.ndarray, gain: np.ndarray, found: float
+    frame: np.ndarray, plain: np.ndarray, soft: np.ndarray, trust: np.ndarray, gain: np.ndarray, match: "Agreement"
 ) -> np.ndarray:
     """The frame with the source's fine pattern in place of its own, so that no edge is there twice.
 
@@ -25,9 +36,10 @@ def mend(
     broad = blur(lost, SHADING)
     lost -= broad
     # Video keeps brightness better than colour, so where there is doubt the frame's brightness counts for more.
-    lost += broad.clip(-CODING, CODING) - cv2.merge([grey(lost) * (1 - trust)] * 3)
+    lost += broad.clip(-CODING, CODING) - cv2.merge([grey(lost) * (1 - belief(match.noise, SHARED))] * 3)
     lost *= cv2.merge([trust * part for part in gain])
-    lost += np.float32(found) * cv2.subtract(plain, frame, dtype=cv2.CV_32F).clip(-CODING, CODING)
+    # Coding also tints whole plain walls, which `plain` has taken for drift.
+    lost += np.float32(match.found) * cv2.subtract(plain, frame, dtype=cv2.CV_32F).clip(-CODING, CODING)
     return cv2.add(frame, lost, dtype=cv2.CV_8U)
 
 

@@ -8,7 +8,7 @@ from ...depth.prepare import resize_sharp
 from ...panorama.panorama import Panorama
 from ...sphere.images import resize
 from .align import Flow, correct_pose, find_flow, follow, grey
-from .blend import add_detail, enlarge, mend
+from .blend import DETAIL, add_detail, belief, enlarge, mend
 from .colour import Drift
 from .source import STILL, Source
 from .trust import Memory, agreement, fineness, mean_on_sphere
@@ -43,13 +43,14 @@ class Sharpener:
         sharp = self._fine.paint(view, flow.shift, plain, self.height)
         soft = resize(sharp, rows)
 
-        agreed, found = agreement(plain, soft, follow(view.seen(rows), flow.shift).clip(0, 1))
-        trust = self._memory.steady(found * agreed * fineness(view, self._fine.height / rows, rows), view, flow.shift)
-        self._error = Pose(view.pose.position - position, view.pose.turn) if found > 0.5 else Pose(np.zeros(3))
+        match = agreement(plain, soft, follow(view.seen(rows), flow.shift).clip(0, 1))
+        trust = match.found * match.local * fineness(view, self._fine.height / rows, rows)
+        trust = self._memory.steady(trust, view, flow.shift)
+        self._error = Pose(view.pose.position - position, view.pose.turn) if match.found > 0.5 else Pose(np.zeros(3))
         self.share = mean_on_sphere(trust)
 
-        picture = enlarge(mend(frame, plain, soft, trust, drift.gain, found), self.height)
-        add_detail(picture, sharp, enlarge(soft, self.height), trust, drift.gain)
+        picture = enlarge(mend(frame, plain, soft, trust, drift.gain, match), self.height)
+        add_detail(picture, sharp, enlarge(soft, self.height), trust * belief(match.noise, DETAIL), drift.gain)
         return picture
 
     def _locate(self, frame: np.ndarray, position: np.ndarray) -> Pose:

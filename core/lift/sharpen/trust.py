@@ -1,5 +1,7 @@
 """How far each part of a frame shows the same thing, in the same place, as the source predicts."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ...sphere.directions import latitudes, length, panorama_rays
@@ -11,9 +13,11 @@ from .view import UNSEEN, View
 WINDOW = 1.5  # pixels: the size of the pattern that is compared, and of the patch that it is compared over
 FAINT = 32.0  # levels squared; a weaker pattern may have been lost in coding, so it is not asked to match
 SOFTEST = 1.2  # the most that a frame is taken to be blurred, in blurs of one pixel
+ALIASING = 0.8  # pixels; a finer difference says how the frame was sampled and coded, and not what it shows
+FEATHER = 2.0  # pixels
 # Each of these runs from no trust to full trust.
-MISFIT = 1.0, 0.08  # the difference between the two patterns, as a share of the energy of the source's
-SPECK = 5.0, 2.0  # the same at a single pixel, which finds a stray bit of an outline
+MISFIT = 0.25, 0.01  # the difference between the two patterns, as a share of the energy of the source's
+SPECK = 3.0, 1.0  # the same at a single pixel, which finds a stray bit of an outline
 APART = 24.0, 10.0  # levels between the two colours
 FINER = 0.8, 1.3  # source pixels across one of the frame's
 FOUND = 0.15, 0.35  # share of all the source's pattern in view that the frame has too
@@ -29,8 +33,15 @@ def mean_on_sphere(values: np.ndarray) -> float:
     return float(np.average(values.mean(1), weights=np.cos(latitudes(len(values)))))
 
 
-def agreement(frame: np.ndarray, predicted: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, float]:
-    """Of two pictures in like colours, from 0 to 1: at each pixel, feathered; and whether it is the place at all."""
+@dataclass(frozen=True)
+class Agreement:
+    local: np.ndarray  # [h, 2h] in 0..1, feathered: whether it is the same surface
+    found: float  # in 0..1: whether it is the place at all
+    noise: np.ndarray  # [h, 2h] levels squared, by which the two patterns differ
+
+
+def agreement(frame: np.ndarray, predicted: np.ndarray, seen: np.ndarray) -> Agreement:
+    """Of two pictures in like colours."""
     shown, known = (picture - blur(picture, WINDOW) for picture in (grey(frame), grey(predicted)))
     # A generated frame is softer than its size allows. That is no disagreement, so the prediction is softened to suit.
     softening = blur(known, 1) - known
@@ -38,12 +49,13 @@ def agreement(frame: np.ndarray, predicted: np.ndarray, seen: np.ndarray) -> tup
     known += softening * np.clip(np.vdot(shown - known, weight) / (np.vdot(softening, weight) + 1e-3), 0, SOFTEST)
     energy = blur(known * known, WINDOW)
     apart = np.abs(blur(frame.astype(np.float32) - predicted, WINDOW))
-    misfit, scale = (shown - known) ** 2, energy + FAINT
-    agreed = ramp(blur(misfit, WINDOW) / scale, *MISFIT) * erode(ramp(misfit / scale, *SPECK), 1)
+    misfit, scale = blur(shown - known, ALIASING) ** 2, energy + FAINT
+    noise = blur(misfit, 1)
+    agreed = ramp(noise / scale, *MISFIT) * erode(ramp(misfit / scale, *SPECK), 1)
     agreed *= ramp(np.maximum(np.maximum(apart[..., 0], apart[..., 1]), apart[..., 2]), *APART)
     telling = seen * (energy / (energy + FAINT)) ** 2 + 1e-6  # plain walls agree with any other
     found = np.interp(mean_on_sphere(agreed * telling) / mean_on_sphere(telling), FOUND, (0, 1))
-    return blur(agreed, 1) * ramp(blur(seen, 1), 0, 0.4), float(found)
+    return Agreement(blur(agreed, FEATHER) * ramp(blur(seen, 1), 0, 0.75), float(found), noise)
 
 
 def fineness(view: View, ratio: float, height: int) -> np.ndarray:

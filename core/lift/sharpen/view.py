@@ -16,7 +16,7 @@ from .rows import place_row, wrapped
 
 UNSEEN = -1.0  # in place of an inverse distance
 DOUBT = 3  # pixels by which the edges of predicted depth may miss those of the picture
-TEAR = 3.5  # pixels of parallax between neighbours, beyond which they are different things
+TEAR = 5.0  # pixels of parallax between neighbours, beyond which they are different things
 
 
 @dataclass(frozen=True)
