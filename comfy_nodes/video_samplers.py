@@ -149,7 +149,7 @@ class RefineSegmenter(io.ComfyNode):
             node_id="PanoRoamRefineSegmenter",
             display_name="Refine Segmenter",
             category=VIDEO_CATEGORY,
-            description="Cuts a preview into the segments that Refine Sampler turns into 81 frames each, and shows them.",
+            description="Cuts a preview into the segments that Refine Sampler turns into 81 frames each.",
             has_intermediate_output=True,
             inputs=[
                 io.Model.Input("model", tooltip="The refine model, for the length of its clips."),

@@ -1,71 +1,29 @@
 """The video nodes in a real server, on the tiny golden weights."""
 
 import io
-import json
-import shutil
 import subprocess
 import sys
 
 import av
 import numpy as np
 import pytest
-import torch
+from graphs import node, shipped, succeed
 from PIL import Image
-from safetensors.torch import save_file
 
-from panoroam.core.base.models import MODELS
-
-import golden
-from comfy_server import serve
-from conftest import REPOSITORY, required
 from test_video import decode, flags, pieces
 
-pytestmark = pytest.mark.comfyui
-ENCODER = "umt5_xxl_fp8_e4m3fn_scaled.safetensors"
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, box_files):
-    base = tmp_path_factory.mktemp("comfy video")
-    released, models = golden.release(base / "released"), base / "models"
-    for folder in "diffusion_models", "vae", "text_encoders", "loras":
-        (models / folder).mkdir(parents=True)
-    for file in [*released.glob("*/*.ckpt"), *released.glob("*/*.pt"), released / "Preview/config.json"]:
-        shutil.copy(file, models / "diffusion_models")
-    save_file(golden.tensors("weights_vae"), models / "vae/wan_2.1_vae.safetensors")
-    (models / "text_encoders" / ENCODER).write_text("Loading this would fail.")
-    golden.cache_prompts(base / "user/panoroam/prompts", ENCODER)
-    golden.cache_prompts(released / "prompts", MODELS["text-encoder"].file)
-    dim, generator = golden.config().dim, torch.Generator().manual_seed(0)
-    shapes = {"lora_down": (2, dim), "lora_up": (dim, 2)}
-    lora = {
-        f"diffusion_model.blocks.0.self_attn.o.{name}.weight": torch.randn(shape, generator=generator)
-        for name, shape in shapes.items()
-    }
-    save_file(lora, models / "loras/style.safetensors")
-    with serve(required(REPOSITORY / ".comfyui"), REPOSITORY, base) as running:
-        shutil.copy(box_files[0], base / "input/pano.png")
-        yield running
+pytestmark, pytest_plugins = pytest.mark.comfyui, "stand_ins"
 
 
 def graph(prefix, refine=False, **sampler):
-    """The shipped workflow, at a size for tests."""
-    prompt = json.loads((REPOSITORY / "workflows/api/video_preview_and_refine.json").read_text("utf-8"))
+    """The shipped workflow's preview and refine, along a named shape and at a size for tests."""
+    prompt = shipped("video_preview_and_refine")
+    del prompt["5"]["inputs"]["trajectory"]
     prompt["1"]["inputs"]["image"] = "pano.png"
     prompt["5"]["inputs"].update({"width": 64, "steps": 3} | sampler)
     prompt["9"]["inputs"].update(width=96, steps=3)
     prompt["6"]["inputs"]["filename_prefix"], prompt["10"]["inputs"]["filename_prefix"] = f"{prefix}/a", f"{prefix}/b"
-    return {key: node for key, node in prompt.items() if refine or int(key) < 7}
-
-
-def node(kind, **inputs):
-    return {"class_type": kind, "inputs": inputs}
-
-
-def succeed(server, prompt):
-    events = server.run(prompt)
-    assert events[-1]["type"] == "execution_success", events[-1]
-    return events
+    return {key: part for key, part in prompt.items() if int(key) <= (10 if refine else 6)}
 
 
 def saved(server, name):

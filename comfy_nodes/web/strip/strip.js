@@ -56,7 +56,13 @@ class Strip {
       this.choose(number, Math.floor(Math.random() * SEEDS)),
     );
     const back = button("↶", `Go back to the first take of segment ${number}`, () => this.choose(number));
-    const bar = element("div", { className: "bar" }, element("span", { title: "Frames of the result" }, span), back, again);
+    const bar = element(
+      "div",
+      { className: "bar" },
+      element("span", { title: "Frames of the result" }, span),
+      back,
+      again,
+    );
     return { cut, number, tag, back, root: element("div", { className: "cell" }, image, tag, bar) };
   }
 
@@ -70,7 +76,10 @@ class Strip {
     const seeds = this.seeds();
     if (seed === undefined) seeds.delete(number);
     else seeds.set(number, seed);
-    this.redo.value = [...seeds].sort(([one], [other]) => one - other).map((entry) => entry.join("=")).join(", ");
+    this.redo.value = [...seeds]
+      .sort(([one], [other]) => one - other)
+      .map((entry) => entry.join("="))
+      .join(", ");
     this.redo.callback(this.redo.value);
     this.node.setDirtyCanvas(true);
   }

@@ -32,7 +32,10 @@ export class Sphere {
     const gl = (this.gl = canvas.getContext("webgl2", { antialias: false, depth: false }));
     if (!gl) throw new Error("This browser has no WebGL 2. Turn on hardware acceleration in its settings.");
     this.program = gl.createProgram();
-    for (const [kind, source] of [[gl.VERTEX_SHADER, VERTEX], [gl.FRAGMENT_SHADER, FRAGMENT]]) {
+    for (const [kind, source] of [
+      [gl.VERTEX_SHADER, VERTEX],
+      [gl.FRAGMENT_SHADER, FRAGMENT],
+    ]) {
       const shader = gl.createShader(kind);
       gl.shaderSource(shader, source);
       gl.compileShader(shader);

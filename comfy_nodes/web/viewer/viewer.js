@@ -30,7 +30,10 @@ function loadVideo(file, signal) {
   });
   return new Promise((resolve, reject) => {
     video.onloadeddata = () => resolve(video);
-    video.onerror = () => reject(new Error(video.canPlayType('video/mp4; codecs="avc1.640028"') ? GONE : "This browser cannot play H.264."));
+    video.onerror = () =>
+      reject(
+        new Error(video.canPlayType('video/mp4; codecs="avc1.640028"') ? GONE : "This browser cannot play H.264."),
+      );
   });
 }
 
@@ -95,7 +98,9 @@ class Viewer {
       }
       this.sphere = sphere;
       this.timeline.set(clips);
-      const sizes = panes.map(({ height }, pane) => `${panes.length > 1 ? `${"ab"[pane]}: ` : ""}${2 * height} × ${height}`);
+      const sizes = panes.map(
+        ({ height }, pane) => `${panes.length > 1 ? `${"ab"[pane]}: ` : ""}${2 * height} × ${height}`,
+      );
       this.tags.append(...sizes.map((size) => element("div", {}, element("span", { className: "tag" }, size))));
       this.say("");
       this.redraw();
@@ -148,7 +153,10 @@ class Viewer {
     this.root.focus({ preventScroll: true });
     stage.setPointerCapture(start.pointerId);
     stage.onpointermove = ({ clientX, clientY }) =>
-      this.look({ yaw: view.yaw - (clientX - start.clientX) * pixel, pitch: view.pitch + (clientY - start.clientY) * pixel });
+      this.look({
+        yaw: view.yaw - (clientX - start.clientX) * pixel,
+        pitch: view.pitch + (clientY - start.clientY) * pixel,
+      });
     stage.onlostpointercapture = () => (stage.onpointermove = null);
   }
 
