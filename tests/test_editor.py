@@ -45,7 +45,9 @@ def javascript(function, cases):
             Object.assign(globalThis, await import(`{folder}/${{name}}.js`));
         console.log(JSON.stringify(JSON.parse(fs.readFileSync(0, "utf8")).map({function})));"""
     command = [required(Path(shutil.which("node") or "node")), "--input-type=module", "--eval", script]
-    return json.loads(subprocess.run(command, input=json.dumps(cases), stdout=-1, text=True, check=True).stdout)
+    return json.loads(
+        subprocess.run(command, input=json.dumps(cases), stdout=subprocess.PIPE, text=True, check=True).stdout
+    )
 
 
 def as_trajectory(fields):
@@ -292,6 +294,7 @@ def test_the_first_template_walks_the_path_that_is_drawn(studio, request):
         studio.set(node, **values)
     page.evaluate(
         """([first, id]) => {
+            app.graph.remove(app.graph.getNodeById(8)); // ComfyUI's splat viewer is slow with no GPU
             const second = Object.assign(LiteGraph.createNode("PanoRoamTrajectoryEditor"), { id, pos: [0, 2000] });
             app.graph.getNodeById(first).connect(0, app.graph.add(second), "trajectory");
         }""",
@@ -325,7 +328,7 @@ def test_the_first_template_walks_the_path_that_is_drawn(studio, request):
     second = studio.run()
     assert given_to(server, second, WITNESS).to_json() == drawn.to_json() != planned.to_json()
     events = dict(second["status"]["messages"])
-    assert {"1", "2", "3"} <= set(events["execution_cached"]["nodes"]) <= {"1", "2", "3"}
+    assert set(events["execution_cached"]["nodes"]) == {"1", "2", "3"}
     videos = [run["outputs"]["6"]["images"][0] for run in (first, second)]
     assert len({(server.base / "output" / v["subfolder"] / v["filename"]).read_bytes() for v in videos}) == 2
 
@@ -419,3 +422,11 @@ def test_two_editors_each_with_every_control(studio, tmp_path):
     assert (bare.path.to_json(), room.text) == (filmed, kept)
     room.shows(shows="room", state="blocked")
     assert page.evaluate("[app.graph.nodes.length, window.ran]") == [6, None]
+    page.evaluate(
+        """() => {
+            const sampler = app.graph.add(LiteGraph.createNode("PanoRoamPreviewSampler"));
+            sampler.widgets.find((widget) => widget.name === "speed").value = 0.5;
+            app.graph.getNodeById(6).connect(0, sampler, "trajectory");
+        }"""
+    )
+    expect(bare["figures"]).to_have_text("OmniRoam: speed 0.4, 3 clips, 3 segments")

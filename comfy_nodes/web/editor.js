@@ -13,8 +13,11 @@ const editors = new WeakMap(); // by node
 const valueOf = (node, name) => node?.widgets?.find((widget) => widget.name === name)?.value;
 const fedBy = (node, type) => (node?.graph && node.getOutputNodes(0)?.find((next) => next.type === type)) || null;
 
-function keysOf(output) {
-  return { scene: output?.editor_scene?.[0], start: output?.editor_start?.[0] };
+function receive(node, output) {
+  if (!editors.has(node) || !output?.editor_scene) return;
+  // Kept in the workflow, so that the plan is still there when the page is reloaded.
+  node.properties.shown = { scene: output.editor_scene[0], start: output.editor_start[0] };
+  editors.get(node).show(node.properties.shown);
 }
 
 function hostFor(node, name, { subfolder, undrawn }) {
@@ -34,6 +37,13 @@ function hostFor(node, name, { subfolder, undrawn }) {
       app.extensionManager.workflow.activeWorkflow?.changeTracker?.captureCanvasState?.();
     },
     runAlone() {
+      // Newer frontends drop a result that comes before the answer to queueing it, as a cached one can.
+      const hear = ({ detail }) => {
+        if (!detail.output?.editor_scene || detail.node.split(":").at(-1) !== String(node.id)) return;
+        api.removeEventListener("executed", hear);
+        receive(node, detail.output);
+      };
+      api.addEventListener("executed", hear);
       app.canvas.selectItems([node]);
       return app.extensionManager.command.execute("Comfy.QueueSelectedOutputNodes");
     },
@@ -60,10 +70,7 @@ function pathWidget(node, name, [, options]) {
     hideOnZoom: false,
     socketless: true,
   });
-  after(node, "onExecuted", (output) => {
-    node.properties.shown = keysOf(output); // so that the plan is still there when the page is reloaded
-    editor.show(keysOf(output));
-  });
+  after(node, "onExecuted", (output) => receive(node, output));
   after(node, "onConfigure", () => editor.show(node.properties.shown ?? {}));
   after(node, "onConnectionsChange", () => queueMicrotask(() => editor.refresh()));
   return { widget, minWidth: MIN_WIDTH, minHeight: MIN_HEIGHT };
@@ -84,8 +91,6 @@ app.registerExtension({
   },
   // After ComfyUI's own undo, which may go back to before the run.
   onNodeOutputsUpdated(outputs) {
-    for (const node of app.graph?.nodes ?? []) {
-      if (outputs[node.id]?.editor_scene) editors.get(node)?.show(keysOf(outputs[node.id]));
-    }
+    for (const node of app.graph?.nodes ?? []) receive(node, outputs[node.id]);
   },
 });

@@ -29,7 +29,7 @@ class FloorPlan:
         x = high[0] - (np.arange(rows) + 0.5) / rows * (high[0] - low[0])
         z = low[1] + (np.arange(columns) + 0.5) / columns * (high[1] - low[1])
         points = np.stack(np.broadcast_arrays(x[:, None], CUT, z), -1, dtype=np.float32)
-        down = np.tile(np.float32([0, -1, 0]), (rows * columns, 1))
+        down = np.tile(np.array([0, -1, 0], np.float32), (rows * columns, 1))
         drop, layer, _ = (grid.reshape(rows, columns) for grid in surface.trace(points.reshape(-1, 3), down))
         seen = (layer == 0) & (drop < surface.sky / 2)
         points[..., 1] -= np.where(seen, drop, 0)

@@ -98,7 +98,11 @@ export class Pane {
     for (let first = 0, end = 1; first < places.length; end++) {
       if (states[end] === states[first]) continue;
       context.setLineDash(states[first] === "unseen" ? [5, 4] : []);
-      stroke(context, places.slice(Math.max(first - 1, 0), end + 1), colours[states[first]], 3, this.seam);
+      const piece = places.slice(Math.max(first - 1, 0), end + 1);
+      stroke(context, piece, colours[states[first]], 3, this.seam);
+      // A short collision would be lost under a handle.
+      if (states[first] === "blocked")
+        disc(context, piece[0], 12, `color-mix(in srgb, ${colours.blocked} 35%, transparent)`, colours.blocked);
       first = end;
     }
     context.setLineDash([]);

@@ -7,6 +7,7 @@ import { clamp, resample } from "./spline.js";
 const FOOT = 9; // pixels below the picture, so that a point under the camera can be seen and held
 const FARTHEST = 30; // metres, for a place at or above the horizon
 const GRID = 5; // metres to each side
+const GRID_COLOUR = "#fffa";
 
 const wrapped = (value, period) => value - period * Math.floor(value / period);
 
@@ -37,7 +38,7 @@ export class Panorama extends Pane {
     this.#turn = wrapped(this.#turn + right / this.#perRadian, 2 * Math.PI);
   }
 
-  drawFloor(context, { scene, colours }) {
+  drawFloor(context, { scene }) {
     const [width, height] = this.size;
     this.floor = scene.floor;
     for (const left of [0, -width]) {
@@ -62,7 +63,7 @@ export class Panorama extends Pane {
         stroke(
           context,
           points.map((point) => this.toScreen(point)),
-          colours.grid,
+          GRID_COLOUR,
           0.7,
           this.seam,
         );
