@@ -9,14 +9,15 @@ ESLINT := node_modules/.bin/eslint
 demo: $(VENV)/.product
 	$(BIN)/panoroam demo --out out/demo --force
 
+# The tests' tensors are small, so two processes beat two threads.
 test: $(VENV)/.comfyui $(READER)
-	$(BIN)/python -m pytest -m "not accept"
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -m "not accept" -n 2 --dist loadfile --durations 12
 
 accept: $(VENV)/.tools
 	$(BIN)/python -m pytest -m accept -s
 
 bench: $(VENV)/.tools $(READER)
-	for name in run video depth standard training export; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in run video depth standard training export lift sharpen; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # mypy takes the package's name from its folder, so it is given a link with the right one.
 lint: $(VENV)/.tools $(ESLINT)

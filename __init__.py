@@ -33,6 +33,8 @@ __all__ = [
     "video",
 ]
 
+WEB_DIRECTORY = "comfy_nodes/web"
+
 # Imported on first use, so that `panoroam --help` and ComfyUI's start do not wait for numba and torch.
 _HOMES = {
     "InputError": "base.errors",

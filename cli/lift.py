@@ -40,7 +40,7 @@ def grow(
     video: Annotated[
         Path | None, Option(metavar="FILE", help="A 360 video along it.  [default: continue the background]")
     ] = None,
-    preset: PresetName = DEFAULT_PRESET,
+    preset: Annotated[Preset, Option(help="As for `lift` with a video, and else as for `scene`.")] = DEFAULT_PRESET,
     steps: Annotated[int | None, by_preset("Fitting steps, with a video.")] = None,
     max_splats: Annotated[int | None, by_preset("The most splats to add.")] = None,
     device: Device = "auto",

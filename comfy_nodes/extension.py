@@ -2,6 +2,7 @@
 
 from comfy_api.latest import ComfyExtension, io
 
+from .editor import TrajectoryEditor
 from .export import SplatExport
 from .graph import SceneGraphNode
 from .inputs import DemoRoom, DepthFromImage, DepthFromMoge, EstimateDepth, LoadDepth
@@ -12,6 +13,7 @@ from .scene import BuildSurface, FitSplats, MotionInpaint, PlanPath
 from .sharpen import SharpenVideo
 from .video_inputs import EncodePrompts, LoadOmniRoam, WalkConditioning
 from .video_samplers import PreviewSampler, RealtimePreviewer, RefineSampler, RefineSegmenter
+from .viewer import PanoramaViewer
 
 
 class PanoRoam(ComfyExtension):
@@ -37,4 +39,13 @@ class PanoRoam(ComfyExtension):
             SplatExport,
         ]
         video = [PreviewSampler, RealtimePreviewer, RefineSegmenter, RefineSampler, SharpenVideo, SaveVideo]
-        return [*inputs, *scene, LoadOmniRoam, EncodePrompts, WalkConditioning, *video]
+        return [
+            *inputs,
+            *scene,
+            TrajectoryEditor,
+            PanoramaViewer,
+            LoadOmniRoam,
+            EncodePrompts,
+            WalkConditioning,
+            *video,
+        ]

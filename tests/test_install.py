@@ -50,7 +50,7 @@ def test_an_install_runs_the_demo(clone, tmp_path, source):
     Path(paths["purelib"], "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     assert run(python, "-c", "import panoroam; print(panoroam.__file__)", cwd=tmp_path).startswith(paths["purelib"])
     assert not Path(paths["purelib"], "panoroam/tests").exists()
-    for file in (clone / "core/splat/web").rglob("*.*"):
+    for file in *(clone / "core/splat/web").rglob("*.*"), *(clone / "comfy_nodes/web").rglob("*.*"):
         assert Path(paths["purelib"], "panoroam", file.relative_to(clone)).read_bytes() == file.read_bytes()
 
     run(command, "demo", "--width", "256", "--steps", "6", "--frames", "3", cwd=tmp_path)

@@ -3,7 +3,7 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,14 @@ def check_writable(*paths: Path, force: bool) -> None:
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError(folder, "this is not a folder that can be written to", "Choose another output")
+
+
+def check_spared(inputs: Iterable[object], outputs: Iterable[Path]) -> None:
+    """Not even --force replaces a file with what is made from it. Inputs that are not names are skipped."""
+    replaced = {path.resolve() for path in outputs}
+    for name in inputs:
+        if isinstance(name, str | Path) and Path(name).resolve() in replaced:
+            raise InputError(name, "would be replaced by the result", "Choose another output")
 
 
 @contextmanager

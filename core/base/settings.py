@@ -191,7 +191,8 @@ PRESETS: dict[str, SceneSettings] = {
 class LiftSettings:
     depth: DepthSettings = DepthSettings()
     explore: ExploreSettings = ExploreSettings(stops=6, lift=0.3)
-    fit: FitSettings = FitSettings()  # its steps are for a walk through one room, unless `crops`
+    fit: FitSettings = FitSettings()
+    stretch: bool = True  # its steps are for a walk through one room, and a longer one gets more
     frames: int | None = None  # evenly spaced ones that are used; else all that are far enough apart
     crops: bool = False  # fit five level crops of each, 120 degrees wide, in place of a turned cube
 
@@ -204,13 +205,14 @@ class LiftSettings:
         seed: int | None = None,
     ) -> "LiftSettings":
         depth = self.depth.override(kind=kind, camera_height=camera_height)
-        return replace(self, depth=depth, fit=self.fit.override(steps=steps, max_splats=max_splats, seed=seed))
+        fit = self.fit.override(steps=steps, max_splats=max_splats, seed=seed)
+        return replace(self, depth=depth, fit=fit, stretch=self.stretch and steps is None)
 
 
 LIFT_PRESETS: dict[str, LiftSettings] = {
     "draft": LiftSettings(),
     "standard": LiftSettings(fit=FitSettings(steps=900, max_splats=2_000_000)),
-    "paper": LiftSettings(fit=PRESETS["paper"].fit, frames=100, crops=True),
+    "paper": LiftSettings(fit=PRESETS["paper"].fit, frames=100, crops=True, stretch=False),
 }
 
 

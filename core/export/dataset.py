@@ -51,9 +51,10 @@ def write_dataset(
             if masked:
                 known = np.where(surveyor.survey(camera).invented, 0, 255).astype(np.uint8)
                 Image.fromarray(known).save(pictures[len(cameras) + number])
-    if not masked:  # trainers would apply those of an earlier data set to these pictures
-        for name in _names(len(cameras)):
-            (folder / "masks" / name).unlink(missing_ok=True)
+    # Trainers would take the pictures and masks of an earlier data set for part of this one.
+    earlier = {file for part in ("images", "masks") for file in (folder / part).glob("[0-9]" * 5 + ".png")}
+    for file in earlier - set(dataset_files(folder, len(cameras), masked)):
+        file.unlink()
 
 
 def _names(views: int) -> list[str]:

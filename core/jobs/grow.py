@@ -11,13 +11,14 @@ import numpy as np
 import torch
 
 from ..base.device import choose_device
-from ..base.files import atomic, check_writable
+from ..base.errors import InputError
+from ..base.files import atomic, check_spared, check_writable
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
 from ..base.settings import DEFAULT_PRESET, LIFT_PRESETS, PRESETS, LiftSettings, Preset, look_up
 from ..depth.depth import Depth
-from ..lift.mosaic import HIDDEN, SHOWN, THROUGH, Witness
 from ..lift.standing import Standing, in_backdrop
+from ..lift.witness import HIDDEN, SHOWN, THROUGH, Witness, from_behind, nearest
 from ..panorama.panorama import Panorama
 from ..sphere.cameras import turned_cube
 from ..sphere.directions import panorama_rays
@@ -45,13 +46,12 @@ def grow_along(
     splats: Splats,
     trajectory: Trajectory,
     earlier: np.ndarray,
-    preset: Preset,
-    budget: int,
+    settings: LiftSettings,
     stage: Stages,
     progress: Progress,
 ) -> Splats:
     """Fill the holes that a path sees. `earlier` are [N, 3] places that the scene was made for."""
-    settings, old = PRESETS[preset], Standing(splats, stage.device)
+    old = Standing(splats, stage.device)
     with stage("surface"):
         start = old.view(ORIGIN, min(settings.explore.width // 2, max(math.isqrt(len(splats)), GLANCE)))
         surface = Surface.build(Panorama(start.image), Depth(start.distance), progress)
@@ -73,8 +73,7 @@ def grow_along(
 
     with stage("explore"):
         fill_from(surface, places_to_explore(surface, trajectory, settings.explore), settings.explore, progress, fill)
-        # Patches take a third of a budget.
-        return _joined(splats, seed_layers([], new, settings.fit, 3 * budget) if _any(new) else None)
+        return _joined(splats, seed_layers([], new, settings.fit, settings.fit.max_splats) if _any(new) else None)
 
 
 def grow_by_video(
@@ -88,13 +87,14 @@ def grow_by_video(
     with stage("fit"):
         layers = [replace(layer, origin=layer.origin + start) for layer in (*found.seen, *found.invented)]
         stations = [Witness(station.layer.origin + start, station.layer.distance) for station in found.stations]
-        views = [
-            old.view(station.origin, min(found.frames.rows, 256)) for station in track(stations, "Comparing", progress)
+        source = _Known(old.view(ORIGIN, found.frames.rows) if start.any() else known, found.surface.sky)
+        views = [source] + [
+            _Known(old.view(station.origin, min(found.frames.rows, 256)), found.surface.sky, source)
+            for station in track(stations, "Comparing", progress)
         ]
-        source = old.view(ORIGIN, found.frames.rows) if start.any() else known
         kept = splats.where(~_outdated(splats, stations))
-        seen = [_without_known(layer, views, source, guess=False) for layer in layers[: len(stations)]]
-        invented = [_without_known(layer, views, source, guess=True) for layer in layers[len(stations) :]]
+        seen = [_without_known(layer, views, guess=False) for layer in layers[: len(stations)]]
+        invented = [_without_known(layer, views, guess=True) for layer in layers[len(stations) :]]
         added, budget = None, settings.fit.max_splats
         if _any([*seen, *invented]):
             fitting = replace(settings.fit, steps=found.steps(settings))
@@ -103,7 +103,7 @@ def grow_by_video(
             targets = _reminded(found.targets(settings, start), old, found.frames.raw.shape[1], fitting.seed)
             added = fit(seeds, targets, budget, fitting, stage.device, progress, beside)
     walked = replace(found.trajectory, points=(found.trajectory.points + start).round(5))
-    return Lifted(_joined(kept, added), walked, found.depth, found.summary())
+    return Lifted(_joined(kept, added), walked, found.depth, found.summary(settings))
 
 
 def _reminded(targets: Iterator[Target], old: Standing, rows: int, seed: int) -> Iterator[Target]:
@@ -126,15 +126,23 @@ def _outdated(splats: Splats, stations: Sequence[Witness]) -> torch.Tensor:
     return outdated
 
 
-def _without_known(layer: Layer, views: Sequence[View], source: View, guess: bool) -> Layer:
-    """Less what the old scene shows already, and what would hide that. Only from its `source` has it no gaps."""
+class _Known(Witness):
+    """A view of the old scene. What the `source` saw only from the other side does not count as seen."""
+
+    def __init__(self, view: View, sky: float, source: Witness | None = None) -> None:
+        super().__init__(view.position, np.where(view.distance > 0, view.distance, np.float32(sky)))
+        self.seen = view.seen.copy()
+        if source:
+            self.seen[view.seen] = ~from_behind([source], self.points(view.seen), self.origin)
+
+
+def _without_known(layer: Layer, views: Sequence[_Known], guess: bool) -> Layer:
+    """Less what the old scene shows already, and what would hide that. Only in the first view has it no gaps."""
     present = layer.distance > 0
     points, known = Witness(layer.origin, layer.distance).points(present), np.zeros(present.sum(), bool)
-    for view in source, *views:
-        verdicts, pixels = Witness(view.position, np.where(view.distance > 0, view.distance, layer.distance.max()))(
-            points
-        )
-        known |= np.isin(verdicts, (SHOWN, THROUGH) if guess or view is source else (SHOWN,)) & view.seen.take(pixels)
+    for index in nearest(views, layer.origin):
+        verdicts, pixels = views[index](points, layer.origin)
+        known |= np.isin(verdicts, (SHOWN, THROUGH) if guess or not index else SHOWN) & views[index].seen.take(pixels)
         known |= (verdicts == SHOWN) & guess
     present[present] = ~known
     return replace(layer, distance=layer.distance * dilate(present, 1))
@@ -148,8 +156,9 @@ def _joined(old: Splats, added: Splats | None) -> Splats:
     if added is None:
         logger.warning("Nothing was found to be missing.")
         return old
-    marked = replace(old, invented=torch.zeros(len(old), dtype=torch.bool)) if old.invented is None else old
-    return Splats.join([marked, added])
+    if old.invented is None:
+        logger.warning("These splats do not say which were invented, so none was replaced. A scene.ply does say.")
+    return Splats.join([old, added])
 
 
 def grow(
@@ -167,14 +176,21 @@ def grow(
 ) -> dict[str, Any]:
     """Write the scene with what is missing along `path`, or what `video` shows along it, to the folder `out`."""
     settings = look_up("preset", preset, LIFT_PRESETS).changed(steps=steps, max_splats=max_splats)
-    files, stage = {name: Path(out, name) for name in RESULT_FILES}, Stages(choose_device(device))
+    if video is None and steps is not None:
+        raise InputError("steps", "without a video nothing is fitted", "Leave it out, or add --video")
+    if video is None:
+        settings = replace(settings, explore=PRESETS[preset].explore.override(fill="classical"))
+    graph = Path(splats).with_name("graph.json")
+    names = *RESULT_FILES, *[graph.name] * graph.is_file()
+    files, stage = {name: Path(out, name) for name in names}, Stages(choose_device(device))
+    check_spared([path], files.values())
     check_writable(*files.values(), force=force)
     source, earlier = None if video is None else read_video(Path(video)), _earlier_places(Path(splats))
     route = asked_path(path, source)
     old = read_splats(Path(splats))
     with collecting_notes(None) as notes:
         if source is None:
-            grown = grow_along(old, route, earlier, preset, settings.fit.max_splats, stage, progress)
+            grown = grow_along(old, route, earlier, settings, stage, progress)
         else:
             lifted = grow_by_video(old, source, route, settings, stage, progress)
             grown, route = lifted.splats, lifted.trajectory
@@ -184,6 +200,8 @@ def grow(
     )
     with atomic(*files.values()) as drafts:
         result.write(dict(zip(files, drafts, strict=True)), Path(out).resolve().name)
+        if graph.name in files:
+            drafts[-1].write_bytes(graph.read_bytes())
     return result.report
 
 

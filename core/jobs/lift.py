@@ -10,7 +10,7 @@ import numpy as np
 
 from ..base.device import choose_device
 from ..base.errors import InputError
-from ..base.files import atomic, check_writable
+from ..base.files import atomic, check_spared, check_writable
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
 from ..base.settings import (
@@ -34,12 +34,13 @@ from ..lift.stations import Station, first_depth, visit_stations
 from ..omniroam.clips import METRES_PER_FRAME
 from ..panorama.panorama import Panorama
 from ..sphere.cameras import Camera, look, turned_cube
+from ..sphere.directions import length
 from ..sphere.images import Sampler
 from ..splat.fit import Target, fit
 from ..splat.seed import backdrop, seed_layers
 from ..splat.splats import Splats
 from ..surface.layer import Layer
-from ..surface.surface import Surface
+from ..surface.surface import NEAREST_SKY, Surface
 from ..trajectory.shapes import shape_or_file
 from ..trajectory.trajectory import Trajectory
 from ..video.video import Video, read_video
@@ -49,7 +50,8 @@ from .report import Stages
 from .result import RESULT_FILES, Result, collecting_notes
 
 LIFT_FILES = *RESULT_FILES, "depth.npy"
-MAX_FRAMES = 20_000
+MAX_FRAMES, MAX_UNGUIDED = 20_000, 3000
+MAX_REACH = 0.75 * NEAREST_SKY  # metres from the first frame
 STEP = 0.025  # of the usual distance: frames that are closer together add little
 USUAL_STATIONS = 12  # a walk with more gets more fitting steps, in proportion
 CROPS, CROP_SIZE, CROP_SPREAD = 5, 512, math.tan(math.radians(60))  # the paper's
@@ -83,11 +85,11 @@ class Reconstruction:
                 cameras = turned_cube(position, size, rng)
             yield from (Target(camera, sampler(camera.rays()), wary=True) for camera in cameras)
 
-    def summary(self) -> dict[str, int]:
-        return {"frames": len(self.usable), "stations": len(self.stations)}
+    def summary(self, settings: LiftSettings) -> dict[str, int]:
+        return {"frames": len(self.usable), "stations": len(self.stations), "steps": self.steps(settings)}
 
     def steps(self, settings: LiftSettings) -> int:
-        return round(settings.fit.steps * (1 if settings.crops else max(1, len(self.stations) / USUAL_STATIONS)))
+        return round(settings.fit.steps * (max(1, len(self.stations) / USUAL_STATIONS) if settings.stretch else 1))
 
 
 @dataclass(frozen=True)
@@ -108,14 +110,18 @@ def reconstruct(
     like: np.ndarray | None = None,
 ) -> Reconstruction:
     """All frames are exposed like the first, or like the panorama `like` from the same place."""
-    if video.count > MAX_FRAMES:
-        raise InputError(video.path, f"has {video.count:,} frames", f"Give at most {MAX_FRAMES:,}")
+    if video.count > (MAX_FRAMES if asked else MAX_UNGUIDED):
+        cure = f"Give at most {MAX_FRAMES:,} with a path, or {MAX_UNGUIDED:,} without"
+        raise InputError(video.path, f"has {video.count:,} frames", cure)
     with stage("poses"):
         poses = _poses(video, asked, depth, settings.depth.camera_height, progress)
         if depth is not None:
             depth = replace(depth, distance=turned(depth.distance, poses.rotations[0], whole_pixels=True))
             poses, exact = poses.scaled_to(depth.distance)
             depth = replace(depth, predicted=depth.predicted or not exact)
+        if (reach := length(poses.positions).max()) > MAX_REACH:
+            cure = f"Give a part that stays within {MAX_REACH:.0f} m, or check the scale"
+            raise InputError(video.path, f"goes {reach:.0f} m from its start", cure)
         ends = np.linspace(0, len(poses.frames) - 1, settings.frames or 1).round().astype(int)
         chosen = np.unique(ends) if settings.frames else spaced(poses.positions, STEP * poses.usual)
         frames = Frames.read(video, poses, chosen, progress)
@@ -172,7 +178,7 @@ def lift_video(
         budget = fitting.max_splats - len(behind)
         seeds = seed_layers(found.seen, found.invented, fitting, int(SEEDED * budget))
         splats = fit(seeds, found.targets(settings), budget, fitting, stage.device, progress)
-    return Lifted(Splats.join([splats, behind]), found.trajectory, found.depth, found.summary())
+    return Lifted(Splats.join([splats, behind]), found.trajectory, found.depth, found.summary(settings))
 
 
 def asked_path(path: str | Path | Trajectory, video: Video | None) -> Trajectory:
@@ -200,9 +206,7 @@ def lift(
     """Build a splat scene from a 360 video in the folder `out`, and return its report."""
     settings = look_up("preset", preset, LIFT_PRESETS).changed(depth_kind, camera_height, steps, max_splats, seed)
     files, stage = {name: Path(out, name) for name in LIFT_FILES}, Stages(choose_device(device))
-    for name, source_file in ("path.json", path), ("depth.npy", depth):
-        if isinstance(source_file, str | Path) and Path(source_file).resolve() == files[name].resolve():
-            raise InputError(source_file, "would be replaced by the result", "Choose another output folder")
+    check_spared([path, depth], files.values())
     check_writable(*files.values(), force=force)
     if depth == GROUND:
         raise InputError("depth", "a video shows more than a flat ground", "Leave it out, and stereo finds the depth")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..base.errors import InputError, require_range
-from ..base.files import atomic, check_writable, require_suffix
+from ..base.files import atomic, check_spared, check_writable, require_suffix
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
 from ..base.settings import DepthKind, DepthSettings, VideoSettings
@@ -97,8 +97,7 @@ def sharpen(
     """
     video, out = Path(video), Path(out)
     require_suffix(out, ".mp4")
-    if out.resolve() == video.resolve():
-        raise InputError(video, "would be replaced by the result", "Choose another output")
+    check_spared([video], [out])
     check_writable(out, force=force)
     footage, trajectory = read_video(video), path if isinstance(path, Trajectory) else read_trajectory(Path(path))
     distances = read_depth(depth, DepthSettings().override(kind=depth_kind, camera_height=camera_height))

@@ -12,7 +12,7 @@ from torch import Tensor
 from ..base import models
 from ..base.device import choose_device, compiler_fault, half_precision
 from ..base.errors import InputError
-from ..base.files import atomic, check_writable
+from ..base.files import atomic, check_spared, check_writable
 from ..base.notes import logger
 from ..base.progress import Progress, silent
 from ..base.settings import Stage
@@ -50,8 +50,7 @@ def video(
     """
     asked, leader = VideoOptions(**options), process_rank()[0] == 0
     movies, path_file, report_file = _output_files(Path(out), asked)
-    if Path(source).resolve() in [movie.resolve() for movie in movies]:
-        raise InputError(source, "would be replaced by the result", "Choose another output folder")
+    check_spared([source], movies)
     if leader:
         check_writable(*movies, report_file, path_file, force=force)
     job = VideoJob(Path(source), asked, Path(out, "work"), Watch(progress, on_frames))

@@ -20,6 +20,7 @@ REACHES = np.geomspace(12, 0.35, 14)  # pixels of error at which a sighting coun
 STEP_WEIGHT, TURN_WEIGHT = 0.1, 0.3
 FITS = 1.5  # pixels
 STILL = 1.0  # pixels; a camera that seems to turn by less is taken not to, which spares its frames a resampling
+OLDEST = 48  # key frames for which a track counts; else those of the sky would tie every frame to every other
 FEWEST = 12  # points that place a camera
 
 
@@ -56,7 +57,8 @@ class Bundle:
         rays = np.concatenate([key.rays for key in keys]).astype(float)
         numbers = np.concatenate([key.tracks for key in keys])
         tracks, first, points = np.unique(numbers, return_index=True, return_inverse=True)
-        later = frames != frames[first][points]
+        age = frames - frames[first][points]
+        later = (age > 0) & (age <= OLDEST)
         cameras = Cameras(guess.astype(float), np.tile(np.eye(3), (len(keys), 1, 1)))
         sightings = points[later], frames[later], rays[later]
         bundle = cls(cameras, tracks, frames[first], rays[first], np.zeros(len(tracks)), *sightings, pixel)

@@ -1,6 +1,7 @@
 """The frames that a scene is lifted from: level, facing one way, and exposed alike."""
 
 import math
+import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -61,6 +62,10 @@ class Frames:
     def read(cls, video: Video, poses: Poses, chosen: np.ndarray, progress: Progress) -> "Frames":
         """`chosen` are rising indices into the poses."""
         height = min(video.height, SURFACE_WIDTH // 2)
+        needed, folder = len(chosen) * 6 * height**2, tempfile.gettempdir()
+        if shutil.disk_usage(folder).free < needed:  # a mapped file that cannot grow kills the process
+            cure = "Free some space, set TMPDIR to another folder, or give a shorter video"
+            raise InputError(folder, f"has no room for {needed / 1e9:.1f} GB of frames", cure)
         with tempfile.TemporaryFile() as file:
             raw = np.memmap(file, np.uint8, "w+", shape=(len(chosen), height, 2 * height, 3))
         pictures = enumerate(video.frames(poses.frames.start))

@@ -11,6 +11,7 @@ from .tracks import Crops
 
 DROP = 0.3  # sine of the angle under the horizon beyond which points may be the floor's
 TILT = math.radians(30)  # the most that a camera leans, on average
+SLOPE, SUNK = math.radians(6), 0.15  # the most that a floor slopes; and the points under it, for each one on it
 THICK = 0.05  # of the camera's height: allows for the points' error and the bob of a walk
 SAMPLES, TRIALS = 4000, 2000
 FEWEST, FLOOR_SHARE = 50, 0.1  # of the samples, on a floor
@@ -26,10 +27,10 @@ class Floor:
     share: float  # of the points under the horizon that lie on it
 
 
-def find_floor(offsets: np.ndarray, upright: np.ndarray) -> Floor | None:
+def find_floor(offsets: np.ndarray, upright: np.ndarray, level: bool = False) -> Floor | None:
     """`offsets` [N, 3] run from cameras to the points that they see, so that a slow drift in the poses does no harm.
 
-    `upright` is the cameras' mean up.
+    `upright` is the cameras' mean up. If they are known to be `level`, a slice through walls can be told from a floor.
     """
     rng, offsets = np.random.default_rng(0), offsets[unit(offsets) @ upright < -DROP]
     if len(offsets) < FEWEST:
@@ -37,7 +38,7 @@ def find_floor(offsets: np.ndarray, upright: np.ndarray) -> Floor | None:
     offsets = rng.permutation(offsets)[:SAMPLES]
     # A plane is the vector p with p . offset = 1: down, over the height.
     planes = np.linalg.pinv(offsets[rng.integers(len(offsets), size=(TRIALS, 3))]).sum(2)
-    planes = planes[unit(planes) @ upright < -math.cos(TILT)]
+    planes = planes[unit(planes) @ upright < -math.cos(SLOPE if level else TILT)]
     if not len(planes):
         return None
     # Things stand on a floor and little lies under it, which tells it from a table.
@@ -47,6 +48,9 @@ def find_floor(offsets: np.ndarray, upright: np.ndarray) -> Floor | None:
         weights = _taper(offsets @ plane - 1, 1.5 * THICK)
         plane = np.linalg.lstsq(offsets * weights[:, None], weights, rcond=None)[0]
     if np.count_nonzero(weights) < max(FEWEST, FLOOR_SHARE * len(offsets)):
+        return None
+    sunk = np.count_nonzero(offsets @ plane - 1 > 4 * THICK)
+    if level and (unit(plane) @ upright > -math.cos(SLOPE) or sunk > SUNK * np.count_nonzero(weights)):
         return None
     return Floor(-unit(plane), float(1 / length(plane)), float((weights > 0).mean()))
 

@@ -41,8 +41,7 @@ class Poses:
 
     @property
     def usual(self) -> float:
-        """The distance of what the first frame shows."""
-        return float(np.median(length(self.landmarks)))
+        return min(usual_distance(self.landmarks), 2.5 * (self.camera_height or np.inf))
 
     def scaled(self, scale: float) -> "Poses":
         height = self.camera_height and self.camera_height * scale
@@ -60,6 +59,13 @@ class Poses:
     def in_every_frame(self, count: int) -> np.ndarray:
         """[count, 3]; before and after the frames that were solved, the camera waits."""
         return np.pad(self.positions, ((self.frames.start, count - self.frames.stop), (0, 0)), "edge")
+
+
+def usual_distance(offsets: np.ndarray) -> float:
+    """Of the points [..., 3] round a camera: the median of those under the horizon, which leaves the sky out."""
+    reach = length(offsets)
+    low = (offsets[..., 1] < -0.05 * reach) & (offsets[..., 1] > -0.87 * reach)
+    return float(np.median(reach[low] if low.sum() >= FEWEST_POINTS else reach))
 
 
 def find_poses(
@@ -92,6 +98,8 @@ def follow_path(video: Video, asked: np.ndarray, camera_height: float, progress:
     crops, frames, asked = Crops(video.height), range(video.count), asked - asked[0]
     sights, keys = _track(video, frames, crops, progress)
     keys = sorted({*keys, len(sights) - 1})
+    if not len(sights[0].tracks):
+        raise InputError(video.path, "its first frame shows nothing", "Start the video after any cut or fade")
     if not length(np.diff(asked[keys], axis=0)).any():
         raise InputError("path", "stays in one place", "Give the path that the video was made for")
     bundle = Bundle.solve([sights[key] for key in keys], asked[keys], 1 / crops.focal, progress)
@@ -101,9 +109,12 @@ def follow_path(video: Video, asked: np.ndarray, camera_height: float, progress:
         raise InputError(video.path, "the camera does not follow this path, or too little stays still to tell", cure)
     cameras = bundle.between(keys, sights, cloud)
     firm = cloud.firm()
-    floor = find_floor(np.concatenate([firm.seen_in(sights[key])[0] - cameras.positions[key] for key in keys]), UP)
+    floor = find_floor(
+        np.concatenate([firm.seen_in(sights[key])[0] - cameras.positions[key] for key in keys]), UP, True
+    )
     poses = Poses(range(len(sights)), cameras.positions, cameras.rotations, landmarks, floor.height if floor else None)
-    return poses.scaled(camera_height / floor.height if floor else 1)
+    wanted, walked = (length(np.diff(points[keys], axis=0)).sum() for points in (asked, poses.positions))
+    return poses.scaled(camera_height / floor.height if floor else wanted / walked)
 
 
 def _track(video: Video, frames: range, crops: Crops, progress: Progress) -> tuple[list[Sight], list[int]]:

@@ -1,6 +1,8 @@
 """Walk through the frames, and find the distances at a few of them: from what is known, and by stereo for the rest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,11 +20,14 @@ from ..surface.layer import NO_PLANE, Layer
 from ..surface.surface import Surface, View
 from .frames import Frames
 from .plain import span_plain
+from .poses import usual_distance
 from .stereo import WRONG, Stereo
+from .witness import Witness, from_behind, nearest
 
 APART = 0.3  # of the usual distance, between stations
 # Stereo's cost of leaving a surface that an earlier station saw, one that only goes on from it, and the floor.
 SEEN_PULL, GUESSED_PULL, FLOOR_PULL = 10.0, 5.0, 3.0
+THICKNESS = 0.05  # of its distance, for a wall that shows no texture
 STEEP, PIT = 0.5, 1.5  # looking down this steeply, nothing is over so many camera heights below
 
 
@@ -31,6 +36,10 @@ class Station:
     layer: Layer  # with a distance at every pixel, and the sky on its shell
     trusted: np.ndarray  # [H, 2H] where its neighbours show the same
     measured: bool = False  # whether its distances were given, and not estimated
+
+    @cached_property
+    def witness(self) -> Witness:
+        return Witness(self.layer.origin, self.layer.distance)
 
 
 def first_depth(frames: Frames, given: Depth | None, usual: float, camera_height: float | None) -> Depth:
@@ -60,11 +69,11 @@ def visit_stations(
     frames: Frames, surface: Surface, measured: bool, camera_height: float | None, progress: Progress
 ) -> tuple[Surface, list[Station]]:
     """`surface` is the first frame's. It comes back with what the other stations saw."""
-    stations, usual = list[Station](), _usual(surface.layers[0].distance, surface.sky)
+    stations, usual = list[Station](), _usual(surface.layers[0].distance)
     for index in track(range(len(frames)), "Finding depth", progress):
         position = frames.positions[index].astype(np.float32)
-        nearest = min((length(position - station.layer.origin) for station in stations), default=np.inf)
-        if nearest < APART * usual * (0.5 if index == len(frames) - 1 else 1):
+        apart = min((length(position - station.layer.origin) for station in stations), default=np.inf)
+        if apart < APART * usual * (0.5 if index == len(frames) - 1 else 1):
             continue
         known = [station.layer for station in stations] or surface.layers
         stereo = frames.stereo(index, usual, known) if frames.agrees(index, known) else None
@@ -72,27 +81,48 @@ def visit_stations(
             inverse = resize_sharp(invert(surface.layers[0].distance), frames.rows)
             stations.append(Station(surface.layers[0], _trusted(stereo, inverse, surface.layers[0]), measured))
         elif stereo is not None:
-            surface, station = _measure(surface, position, stereo, frames.picture(index), camera_height)
+            witnesses = [station.witness for station in stations]
+            near = [witnesses[other] for other in nearest(witnesses, position)]
+            surface, station = _measure(surface, near, position, stereo, frames.picture(index), camera_height)
             stations.append(station)
-            usual = _usual(station.layer.distance, surface.sky)
+            usual = _usual(station.layer.distance)
     return surface, stations
 
 
 def _measure(
-    surface: Surface, position: np.ndarray, stereo: Stereo, picture: np.ndarray, camera_height: float | None
+    surface: Surface,
+    near: Sequence[Witness],
+    position: np.ndarray,
+    stereo: Stereo,
+    picture: np.ndarray,
+    camera_height: float | None,
 ) -> tuple[Surface, Station]:
     cast = surface.cast(position, panorama_rays(len(stereo.picture)))
     empty = cast.distance == 0
     completed = complete_depth(surface, cast, Holes.of(empty))[0] if empty.any() else cast
     guess, pull = invert(completed.distance), np.where(empty, GUESSED_PULL, SEEN_PULL).astype(np.float32)
     least = _least(empty.shape, camera_height and camera_height + float(position[1]))
-    inverse = stereo.solve(guess, pull, empty, np.minimum(least, np.where(empty, np.inf, guess)))
+    least = np.minimum(least, np.where(empty, np.inf, guess))
+    # Something whose back is met has another face in front of that, which is yet to be seen.
+    points = position + panorama_rays(len(empty)) * cast.distance[..., None]
+    backs = from_behind(near, points.reshape(-1, 3), position).reshape(empty.shape)
+    backs = ~empty & (erode(dilate(dilate(erode(backs.astype(np.float32), 1), 1), 4), 2) > 0)
+    least[backs], guess[backs], pull[backs] = guess[backs], guess[backs] * (1 + THICKNESS), GUESSED_PULL
+    inverse = stereo.solve(guess, pull, empty | backs, least)
     inverse = inverse.clip(min=1 / surface.sky)
-    view = View(position, stereo.picture, invert(inverse), np.where(inverse == guess, completed.plane, NO_PLANE), empty)
+    view = View(
+        position,
+        stereo.picture,
+        invert(inverse),
+        np.where((inverse == guess) & ~backs, completed.plane, NO_PLANE),
+        empty,
+    )
     fine = resize_sharp(inverse, len(picture))
     layer = Layer(position, without_fringes(picture, fine, 1), invert(fine), np.full(fine.shape, NO_PLANE, np.int8))
     sound = stereo.mismatch(inverse) < WRONG
-    new = (dilate(empty, 1) | (sound & (view.distance < 0.93 * cast.distance))) & (view.distance < 0.9 * surface.sky)
+    new = (dilate(empty, 1) | backs | (sound & (view.distance < 0.93 * cast.distance))) & (
+        view.distance < 0.9 * surface.sky
+    )
     # Only what stereo is sure of closes space to later patches.
     clear = replace(view, distance=np.minimum(view.distance, np.where(empty, view.distance, cast.distance)) * sound)
     return surface.fuse(view, new).after_seeing(clear), Station(layer, _trusted(stereo, inverse, layer))
@@ -113,6 +143,5 @@ def _least(shape: tuple[int, ...], camera_height: float | None) -> np.ndarray:
     return np.broadcast_to(drop * (drop > STEEP) / (PIT * (camera_height or np.inf)), shape).astype(np.float32)
 
 
-def _usual(distance: np.ndarray, sky: float) -> float:
-    middle = distance[len(distance) // 6 : -len(distance) // 6 : 4, ::4]
-    return float(np.quantile(middle[middle < 0.9 * sky] if (middle < 0.9 * sky).any() else middle, 0.4))
+def _usual(distance: np.ndarray) -> float:
+    return usual_distance(panorama_rays(32) * invert(resize(invert(distance), 32))[..., None])

@@ -105,13 +105,13 @@ def key_frames(sights: list[Sight]) -> list[int]:
 
 
 def parallax(first: np.ndarray, second: np.ndarray) -> float:
-    """The median motion in radians, between two sets of [N, 3] rays, that no rotation explains."""
+    """The usual motion in radians, between two sets of [N, 3] rays, that no rotation explains."""
     weights = np.ones(len(first))
     for _ in range(5):  # reweighted, so that a carrier who turns with the camera does not count
         left, _, right = np.linalg.svd(first.T @ (second * weights[:, None]))
         errors = length(first @ left @ right - second)
         weights = 1 / (errors + 1e-3)
-    return float(np.median(errors))
+    return float(max(np.median(errors), 0.6 * np.quantile(errors, 0.85)))  # most may be of clouds, which never move
 
 
 def _advance(sight: Sight, before: np.ndarray, after: np.ndarray, crops: Crops) -> Sight:

@@ -32,10 +32,10 @@ def seed_layers(seen: Sequence[Layer], invented: Sequence[Layer], settings: FitS
     layers = [(layer, guess) for group, guess in ((seen, False), (invented, True)) for layer in group]
     areas = [int(np.count_nonzero(layer.distance)) for layer, _ in layers]
     single, parts = not settings.merge and sum(areas) <= budget, list[Splats]()
-    # One at a time, to bound memory. Patches go first, and together take at most a third.
+    # One at a time, to bound memory. Patches go first, and leave two thirds to what was seen.
     for index in reversed(np.flatnonzero(areas)):
         (layer, guess), left = layers[index], budget - sum(map(len, parts))
-        share = budget // 3 / sum(areas[len(seen) :]) if guess else left / sum(areas[: index + 1])
+        share = budget // 3 / sum(areas[len(seen) :]) if guess and seen else left / sum(areas[: index + 1])
         coarsening = INVENTED if guess else 1.0
         cells = single_pixels(layer) if single else _finest(Cells(layer), int(share * areas[index]), coarsening)
         parts.insert(0, _discs(layer, cells, guess))

@@ -1,5 +1,7 @@
 """Between RGB bytes and a video's own colours."""
 
+from typing import Any
+
 import av
 import numpy as np
 
@@ -11,7 +13,7 @@ EXACT = 0x4 | 0x2000 | 0x40000
 def to_rgb(frame: av.VideoFrame, height: int, width: int) -> np.ndarray:
     """[H, W, 3] bytes, by the frame's own matrix and range. An untagged frame is taken as limited BT.601."""
     # PyAV 16 reads neither tag unless it is handed the range, and a matrix to convert to, which RGB has no use for.
-    tags = {"src_color_range": frame.color_range, "dst_colorspace": "ITU601"}
+    tags: dict[str, Any] = {"src_color_range": frame.color_range, "dst_colorspace": "ITU601"}
     return frame.to_ndarray(format="rgb24", width=width, height=height, interpolation=EXACT, **tags)
 
 
