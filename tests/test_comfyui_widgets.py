@@ -1,6 +1,7 @@
 """The templates, the 360 Viewer and Refine Segmenter's strip, in the real frontend with both node renderers."""
 
 import io
+import json
 from itertools import combinations
 
 import numpy as np
@@ -21,6 +22,9 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module", params=RENDERERS)
 def tab(server, request):
+    for count in 11, 41:  # each fades from blue to red
+        fade = (np.full((32, 64, 3), (red, 0, 240 - red), np.uint8) for red in np.linspace(0, 240, count))
+        write_video(fade, server.base / f"input/fade{count}.mp4", 10, lossless=True)
     with chromium() as browser, Studio.open(browser, server, request.param, (1100, 800)) as opened:
         yield opened
 
@@ -107,10 +111,6 @@ def test_two_stills_turn_and_zoom_together_and_fill_the_screen(studio):
 
 
 def test_lossless_videos_of_two_lengths_scrub_and_play_in_step(studio):
-    for count in 11, 41:  # each fades from blue to red
-        fade = (np.full((32, 64, 3), (red, 0, 240 - red), np.uint8) for red in np.linspace(0, 240, count))
-        write_video(fade, studio.server.base / f"input/fade{count}.mp4", 10, lossless=True)
-    studio.page.evaluate("app.refreshComboInNodes()")
     viewer = view(studio, {str(n): node("LoadVideo", file=f"fade{n}.mp4") for n in (11, 41)})
 
     def shows(frame):
@@ -193,7 +193,7 @@ BOXES = """() => [app.graph.nodes.map((node) => {
 
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_a_template_opens_as_its_api_form_with_every_node_clear_and_in_a_group(studio, name):
-    studio.load(REPOSITORY / f"workflows/{name}.json")
+    studio.load(template := json.loads((REPOSITORY / f"workflows/{name}.json").read_text("utf-8")))
     opened, prompt = studio.saved()[1], shipped(name)
     assert {key: part.get("class_type") for key, part in opened.items()} == {
         key: part["class_type"] for key, part in prompt.items()
@@ -202,7 +202,10 @@ def test_a_template_opens_as_its_api_form_with_every_node_clear_and_in_a_group(s
         part["inputs"].pop("viewport_state", None)  # the splat viewer's own notes
         assert {name: opened[key]["inputs"].get(name) for name in part["inputs"]} == part["inputs"]
     nodes, groups = studio.page.evaluate(BOXES)
-    for key, low, high in nodes:
-        assert any(np.less_equal(start, low).all() and np.less_equal(high, end).all() for start, end in groups), key
+    heights = {str(key): high[1] - low[1] for key, low, high in nodes}
+    assert not [node["type"] for node in template["nodes"] if heights[str(node["id"])] < node["size"][1]]
+    for key, low, high in (box for box in nodes if str(box[0]) in prompt):  # the note may stand apart
+        centre = np.add(low, high) / 2  # by which ComfyUI decides what a group holds
+        assert any((start < centre).all() and (centre < end).all() for start, end in groups), key
     for (key, low, high), (other, start, end) in combinations(nodes, 2):
         assert not np.less(np.maximum(low, start), np.minimum(high, end)).all(), (key, other)
