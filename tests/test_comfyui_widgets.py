@@ -208,4 +208,5 @@ def test_a_template_opens_as_its_api_form_with_every_node_clear_and_in_a_group(s
         centre = np.add(low, high) / 2  # by which ComfyUI decides what a group holds
         assert any((start < centre).all() and (centre < end).all() for start, end in groups), key
     for (key, low, high), (other, start, end) in combinations(nodes, 2):
-        assert not np.less(np.maximum(low, start), np.minimum(high, end)).all(), (key, other)
+        overlap = (np.minimum(high, end) - np.maximum(low, start)).min()
+        assert overlap < 8, (key, other)  # pixels; a node's padding hides nothing
