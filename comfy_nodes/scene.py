@@ -118,7 +118,7 @@ class PlanPath(io.ComfyNode):
         )
         visit = [name.strip() for name in mode.get("visit", "").split(",") if name.strip()]
         graph = graph or Solids.of(surface).objects().topped_up(GraphSettings.salient)
-        return io.NodeOutput(plan_path(surface, graph, settings, visit))
+        return io.NodeOutput(plan_path(surface, graph, settings, visit, host.progress_bar()))
 
 
 class MotionInpaint(io.ComfyNode):

@@ -7,7 +7,6 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from graphs import WALK, shipped
 from PIL import Image
 from safetensors.torch import save_file
 
@@ -19,6 +18,7 @@ import golden
 import random_models
 from comfy_server import serve
 from conftest import REPOSITORY, required
+from graphs import WALK, shipped
 from test_graph import AUTHORS, vlm_server
 
 ENCODER = "umt5_xxl_fp8_e4m3fn_scaled.safetensors"

@@ -3,6 +3,7 @@
 import time
 
 import pytest
+
 from graphs import changed, needed_for, node, small, succeed, with_a_real_walk
 
 pytestmark, pytest_plugins = pytest.mark.comfyui, "stand_ins"
@@ -25,6 +26,9 @@ def scene():
             **{"salient": 1, "json": ""},
         ),
         "44": node("ImageScale", image=["1", 0], upscale_method="area", width=2048, height=1024, crop="disabled"),
+        "45": small("scene_from_panorama", "cancel")["21"],
+        "46": node("PanoRoamBuildSurface", panorama=["47", 0], depth=["47", 1]),
+        "47": node("PanoRoamDemoRoom", seed=0, width=512),
     }
 
 
@@ -50,6 +54,7 @@ CASES = {
     "Estimate Panorama Depth": (scene, "41", {"panorama": ["44", 0]}),
     "Build Surface": (scene, "19", {"panorama": ["44", 0]}),
     "Scene Graph": (scene, "43", {}),
+    "Plan Path": (scene, "45", {"surface": ["46", 0]}),
     "Motion Inpaint": (scene, "22", {"stops": 200}),
     "Fit Splats": (scene, "23", {"steps": 100_000}),
     "Render 360 Video": (scene, "42", {"frames": 100_000}),

@@ -5,10 +5,10 @@ import pycolmap
 import pytest
 import trimesh
 from plyfile import PlyData
-from splat_room import Cloud, splat_transform, write_room
 
 from comfy_server import serve
 from conftest import REPOSITORY, required
+from splat_room import Cloud, splat_transform, write_room
 
 pytestmark = pytest.mark.comfyui
 

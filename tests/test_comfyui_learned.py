@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from graphs import needed_for, node, shipped, succeed
 from PIL import Image
 from plyfile import PlyData
+
+from graphs import needed_for, node, shipped, succeed
 
 pytestmark, pytest_plugins = pytest.mark.comfyui, "stand_ins"
 

@@ -7,9 +7,9 @@ import sys
 import av
 import numpy as np
 import pytest
-from graphs import node, shipped, succeed
 from PIL import Image
 
+from graphs import node, shipped, succeed
 from test_video import decode, flags, pieces
 
 pytestmark, pytest_plugins = pytest.mark.comfyui, "stand_ins"

@@ -6,7 +6,6 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from graphs import TEMPLATES, changed, needed_for, node, shipped, small
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -15,6 +14,7 @@ from panoroam.core.video.files import write_video
 import truth
 from browser import RENDERERS, Studio, chromium
 from conftest import REPOSITORY
+from graphs import TEMPLATES, changed, needed_for, node, shipped, small
 
 pytestmark, pytest_plugins = [pytest.mark.comfyui, pytest.mark.browser], "stand_ins"
 expect.set_options(timeout=60_000)

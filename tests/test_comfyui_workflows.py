@@ -4,11 +4,11 @@ import json
 
 import numpy as np
 import pytest
-from graphs import TEMPLATES, WALK, changed, needed_for, results, shipped, small, succeed, with_a_real_walk
 from PIL import Image
 from plyfile import PlyData
 
 from conftest import REPOSITORY
+from graphs import TEMPLATES, WALK, changed, needed_for, results, shipped, small, succeed, with_a_real_walk
 from test_video import decode
 
 pytestmark, pytest_plugins = pytest.mark.comfyui, "stand_ins"

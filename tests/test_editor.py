@@ -366,6 +366,10 @@ def test_two_editors_each_with_every_control(studio, tmp_path):
     room = Editor(studio, "5")
     assert "6" not in studio.run(room["load"])["outputs"]
     room.shows(shows="room", state="clear")
+    for height, state in (1.5, "waiting"), (1.4, "clear"):  # what is shown is out of date, and then is not
+        studio.set("2", camera_height=height)
+        page.evaluate("app.extensionManager.workflow.activeWorkflow.changeTracker.captureCanvasState()")
+        room.shows(state=state)
 
     # The panorama: a quarter turn right, and 45 degrees down, is as far away as the camera is high.
     box = room["panorama"].bounding_box()

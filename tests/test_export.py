@@ -13,7 +13,6 @@ import torch
 import trimesh
 from PIL import Image
 from plyfile import PlyData
-from splat_room import SKY, WORLD_TO_FILE, Cloud, expected, splat_transform, write_room
 from typer.testing import CliRunner
 
 import panoroam
@@ -26,6 +25,7 @@ from panoroam.core.splat.formats import read_splats
 from panoroam.core.splat.render import Renderer
 
 import truth
+from splat_room import SKY, WORLD_TO_FILE, Cloud, expected, splat_transform, write_room
 from test_rendering import cloud
 
 WORLD_TO_GLTF = np.array([[0, 0, -1], [0, 1, 0], [1, 0, 0]])

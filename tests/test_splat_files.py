@@ -17,13 +17,13 @@ from hypothesis import strategies as st
 from plyfile import PlyData
 from scipy.spatial import KDTree
 from scipy.special import sph_harm_y
-from splat_room import Cloud, splat_transform
 
 import panoroam
 from panoroam.core.base.targets import Axes, ExportSettings
 from panoroam.core.jobs.export import save_splats
 from panoroam.core.splat.formats import read_splats
 
+from splat_room import Cloud, splat_transform
 from test_rendering import cloud
 
 FILES = {"a.ply": 3, "a.splat": 3, "v2.spz": 2, "v3.spz": 3, "v4.spz": 4}

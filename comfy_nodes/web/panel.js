@@ -11,6 +11,14 @@ export function button(text, title, onclick) {
   return element("button", { type: "button", textContent: text, title, ariaLabel: title, onclick });
 }
 
+/** If another node takes a removed one's id at once, as when a graph is loaded, Nodes 2.0 keeps the old element. */
+export function handOver(node, elementOf) {
+  requestAnimationFrame(() => {
+    const [old, heir] = [node, app.canvas.graph.getNodeById(node.id)].map(elementOf);
+    if (old.isConnected && heir && !heir.isConnected) old.replaceWith(heir);
+  });
+}
+
 function findNode(locator) {
   const [id, subgraph] = locator.split(":").reverse();
   return (subgraph ? app.rootGraph.subgraphs.get(subgraph) : app.rootGraph)?.getNodeById(id);
@@ -19,6 +27,7 @@ function findNode(locator) {
 /** `create(node)` gives `{root, show(results), clear()}`; the results are the list under `key` in the node's `ui`. */
 export function registerPanel({ nodeType, key, size: [width, height], create }) {
   const panels = new WeakMap();
+  const live = new Set(); // of nodes
   app.registerExtension({
     name: nodeType,
     nodeCreated(node) {
@@ -36,6 +45,7 @@ export function registerPanel({ nodeType, key, size: [width, height], create }) 
         if (results && results !== shown) panel.show(output[key]); // a cached node sends its result again
         shown = results ?? shown;
       };
+      live.add(node);
       panels.set(node, { root: panel.root, update });
       const { onExecuted, onRemoved } = node;
       node.onExecuted = function (output) {
@@ -44,14 +54,15 @@ export function registerPanel({ nodeType, key, size: [width, height], create }) 
       };
       node.onRemoved = function () {
         onRemoved?.call(this);
+        live.delete(node);
         shown = undefined;
         panel.clear();
-        // If another node takes this id at once, as when a graph is loaded, Nodes 2.0 keeps the old element mounted.
-        requestAnimationFrame(() => {
-          const heir = panels.get(app.canvas.graph.getNodeById(node.id))?.root;
-          if (panel.root.isConnected && heir && !heir.isConnected) panel.root.replaceWith(heir);
-        });
+        handOver(node, (owner) => panels.get(owner)?.root);
       };
+    },
+    // Clearing a graph does not tell the nodes in its subgraphs.
+    beforeConfigureGraph() {
+      for (const node of live) if (node.graph && node.graph !== app.rootGraph) node.onRemoved();
     },
     // After an undo or a change of tab, when the nodes have been made anew.
     onNodeOutputsUpdated(outputs) {

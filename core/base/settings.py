@@ -234,7 +234,7 @@ class WalkSettings(Limited):
     speed: float = limited(DEFAULT_SPEED, 1 / MAX_SPEED, MAX_SPEED)
     final_speed: float = limited(1.0, 1 / MAX_SPEED, MAX_SPEED)  # after refine
     segments: int = limited(8, 1, MAX_SEGMENTS)  # for each clip, where they are set by hand
-    width: int = limited(960, 32, 2880)
+    width: int = limited(960, 64, 2880)
     seed: int = limited(0, 0, MAX_SEED)
     seeds: int = limited(1, 1, 64)  # how many videos, from `seed` upwards
 

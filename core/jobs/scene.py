@@ -97,7 +97,11 @@ def _lay_out(
     with stage("graph"):
         graph = build_graph(surface, settings.graph, given.graph, given.asked.prompt or "", shelf)
     with stage("plan"):
-        return surface, graph, given.trajectory or plan_path(surface, graph, settings.ring, given.asked.visits())
+        return (
+            surface,
+            graph,
+            given.trajectory or plan_path(surface, graph, settings.ring, given.asked.visits(), shelf.progress),
+        )
 
 
 def build_scene(given: Inputs, settings: SceneSettings, shelf: Shelf) -> Scene:

@@ -9,7 +9,6 @@ from ..base.errors import InputError
 from ..sphere.images import resize
 
 MIN_HEIGHT = 32
-MIN_VIDEO_HEIGHT = 16  # what the smallest trained models make
 
 
 def require_equirectangular(subject: str | Path, height: int, width: int, least: int = MIN_HEIGHT) -> None:

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
+from ..base.progress import Progress
 from ..graph.graph import gap
 from ..sphere.directions import dot, even_directions, length, panorama_rays, unit
 from ..surface.surface import ORIGIN, Surface
@@ -55,11 +56,14 @@ class Floor:
         return self.cells[route(self.links, [0, *np.roll(ordered, -length(self.cells[ordered]).argmin()), 0])]
 
 
-def plan_tour(room: RoomToMove, salient: np.ndarray, visits: np.ndarray, count: int) -> Trajectory | None:
+def plan_tour(
+    room: RoomToMove, salient: np.ndarray, visits: np.ndarray, count: int, progress: Progress
+) -> Trajectory | None:
     """`count` lookouts and one for each box to visit, with a level, closed path; None if there is no room.
 
     The path goes to each visit, and towards the other lookouts as far as lets OmniRoam walk it in one clip.
     """
+    progress("Planning", 0, 4)
     floor, rng = Floor.of(room), np.random.default_rng(0)
     usable = np.flatnonzero(floor.walkable if floor.walkable.sum() > count else np.ones(len(floor.cells)))
     spread = usable[_spread_out(floor.cells[usable], CANDIDATES)]
@@ -72,7 +76,9 @@ def plan_tour(room: RoomToMove, salient: np.ndarray, visits: np.ndarray, count: 
     places, cell = places[keep], cell[keep]
     if len(places) < 2:
         return None
+    progress("Planning", 1, 4)
     points, normals, worth = _hidden(room.surface, np.concatenate([salient, visits]), rng)
+    progress("Planning", 2, 4)
     sight = _sight(room.surface, places, points, normals)
     # Where nothing more shows, the farthest place from those chosen wins.
     chosen, lonely = list[int](), length(places)
@@ -87,10 +93,12 @@ def plan_tour(room: RoomToMove, salient: np.ndarray, visits: np.ndarray, count: 
     lookouts, nearest = places[list(dict.fromkeys(chosen))].round(3), KDTree(floor.cells[1:])
     path = None
     for share in np.linspace(1, 0.2, 17):
+        progress("Planning", 3, 4)
         aims = floor.cells[cell[chosen]] * np.where(np.arange(len(chosen)) < len(visits), 1, share)[:, None]
         path = _smooth_path(floor.tour(np.unique(nearest.query(aims)[1] + 1)), lookouts[:MAX_LOOKOUTS], room) or path
         if path and path.length <= ONE_CLIP:
             break
+    progress("Planning", 4, 4)
     return path
 
 

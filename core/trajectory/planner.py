@@ -7,6 +7,7 @@ from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
 from ..base.errors import InputError
 from ..base.notes import logger
+from ..base.progress import Progress, silent
 from ..base.settings import RingSettings
 from ..graph.graph import SceneGraph, gap
 from ..sphere.directions import direction, latitudes, length, longitudes
@@ -22,11 +23,15 @@ CRAMPED = "The path is only {:.2f} m long, because the depth map puts something 
 SPOKES, MARKS = 192, 48  # directions tried, and places along each
 
 
-def plan_path(surface: Surface, graph: SceneGraph, settings: RingSettings, visit: Sequence[str] = ()) -> Trajectory:
+def plan_path(
+    surface: Surface, graph: SceneGraph, settings: RingSettings, visit: Sequence[str] = (), progress: Progress = silent
+) -> Trajectory:
     """A closed, level path from the camera. Where there is too little room for a tour, it is the ring."""
     salient, names, tour = graph.boxes(graph.major), graph.find(visit), None
     if settings.planner == "coverage":
-        tour = plan_tour(RoomToMove.of(surface, settings.clearance), salient, graph.boxes(names), settings.lookouts)
+        tour = plan_tour(
+            RoomToMove.of(surface, settings.clearance), salient, graph.boxes(names), settings.lookouts, progress
+        )
     path = tour
     if path is None or path.length < 2:
         ring = plan_ring(surface, settings, salient if settings.planner == "s_curve" else None)

@@ -15,7 +15,7 @@ import numpy as np
 from ..base.errors import InputError
 from ..base.files import reading
 from ..base.settings import ROAM_FPS
-from ..panorama.panorama import MIN_VIDEO_HEIGHT, require_equirectangular
+from ..panorama.panorama import require_equirectangular
 from .colour import to_rgb
 
 SUFFIXES = ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"
@@ -47,8 +47,7 @@ class Video:
 
 def read_video(path: Path) -> Video:
     with _opened(path) as (container, stream):
-        shown = round(stream.width * (stream.sample_aspect_ratio or 1))
-        require_equirectangular(path, stream.height, shown, MIN_VIDEO_HEIGHT)
+        require_equirectangular(path, stream.height, round(stream.width * (stream.sample_aspect_ratio or 1)))
         packets = (packet for packet in container.demux(stream) if packet.size)
         stamps = [
             (packet.dts if packet.pts is None else packet.pts, packet.is_discard, packet.is_keyframe)

@@ -22,6 +22,8 @@ const INPUTS = ["trajectory", "surface", "panorama"];
 
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
+const OFF_CAMERA = 0.05; // metres
+
 export class Editor {
   scene = NO_SCENE;
   #start = null; // the connected trajectory, as of the last run
@@ -226,6 +228,9 @@ export class Editor {
     if (!draft.path) return ["waiting", "Press Load scene to see the connected path, or click to draw your own."];
     if (!scene.room && host.isConnected("surface")) return ["waiting", "Press Load scene to see the room."];
     if (!scene.panorama && host.isConnected("panorama")) return ["waiting", "Press Load scene to see the panorama."];
+    if (host.makesVideo() && distance(line[0], [0, 0, 0]) > OFF_CAMERA) {
+      return ["near", "A video starts at the camera, so this path will be moved. Drag its first point back there."];
+    }
     if (!scene.room) return ["clear", "Connect a surface to see walls and collisions."];
     const share = (state) => states.filter((other) => other === state).length / states.length;
     const metres = (state) => `${Math.max(share(state) * this.#walk.metres, 0.1).toFixed(1)} m`;
@@ -237,6 +242,7 @@ export class Editor {
     }
     if (share("unseen")) return ["near", `${metres("unseen")} of the path is out of the panorama's sight.`];
     if (share("near")) return ["near", `${metres("near")} of the path is within ${NEAR} m of something.`];
+    if (host.isOutdated()) return ["waiting", "The inputs have changed. Press Load scene to see them."];
     return [
       "clear",
       draft.text.trim() || !host.isConnected("trajectory") ? "The path is clear." : "The connected path is clear.",
