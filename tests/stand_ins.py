@@ -39,6 +39,7 @@ def save_stock_models(models):
     import diffusers
     import transformers
 
+    torch.manual_seed(0)
     shapes = {"img_in": (1, 1), "txt_in": (1, 6), "time_in.in_layer": (1, 2), "time_in.out_layer": (1, 1)}
     shapes |= {"single_stream_modulation.lin": (3, 1), "final_layer.linear": (1, 1)}
     shapes |= {

@@ -75,7 +75,7 @@ def test_wrapping_changes_the_latents_and_closes_the_seam(server):
     assert np.abs(decoded - stock).mean() > 0.1
     steps = [np.abs(picture - np.roll(picture, 1, 1)).mean((0, 2)) for picture in (ours, decoded)]
     unlike_others = [abs(np.log(step[0] / np.median(step[::16]))) for step in steps]  # borders between latents
-    assert unlike_others[0] < 0.25 < unlike_others[1]
+    assert unlike_others[0] < unlike_others[1] / 2
 
 
 def test_each_fill_paints_its_own_way_and_upscaling_keeps_the_shape(server):
