@@ -97,3 +97,13 @@ def test_densify_prunes_the_transparent_and_splits_the_pulled_within_budget():
     torch.testing.assert_close(after.means[[0, 1, 2, 4, 5, 6, 7, 8]], splats.means[[1, 2, 3, 5, 6, 7, 8, 9]])
     torch.testing.assert_close(after.means[[3, 9]].mean(0), splats.means[4])
     assert after.scales[9].max() < splats.scales[4].max()
+
+
+def test_a_panorama_larger_than_the_mesh_keeps_its_detail(world, monkeypatch):
+    room, surface, ring = world
+    monkeypatch.setattr("panoroam.core.surface.surface.SURFACE_WIDTH", 192)
+    depth, found = Depth(room.panorama(np.zeros(3), 96)[1]), []
+    for panorama in surface.panorama.at_most(192), surface.panorama:
+        splats = fit_surface(Surface.build(panorama, depth), ring, FitSettings(steps=30), CPU, silent)
+        found.append(scores(room, splats, np.zeros((1, 3)))[0])
+    assert found[1] > found[0] + 1

@@ -1,5 +1,6 @@
 // The view from a point on the path: the panorama on a mesh of its depth. What it never saw is left clear.
 
+import { useShaders } from "../shaders.js";
 import { EDGE } from "./room.js";
 
 const ROWS = 256; // of the mesh, at most
@@ -58,18 +59,7 @@ function meshOf(room) {
 class Projector {
   constructor(gl) {
     this.gl = gl;
-    this.program = gl.createProgram();
-    for (const [kind, source] of [
-      [gl.VERTEX_SHADER, VERTEX],
-      [gl.FRAGMENT_SHADER, FRAGMENT],
-    ]) {
-      const shader = gl.createShader(kind);
-      gl.shaderSource(shader, source);
-      gl.compileShader(shader);
-      gl.attachShader(this.program, shader);
-    }
-    gl.linkProgram(this.program);
-    gl.useProgram(this.program);
+    this.program = useShaders(gl, VERTEX, FRAGMENT);
     gl.enable(gl.DEPTH_TEST);
     gl.bindBuffer(gl.ELEMENT_ARRAY_BUFFER, gl.createBuffer());
     gl.bindBuffer(gl.ARRAY_BUFFER, gl.createBuffer());

@@ -1,5 +1,7 @@
 // Draws equirectangular pictures from inside, side by side, with WebGL 2.
 
+import { useShaders } from "../shaders.js";
+
 const VERTEX = `#version 300 es
 out vec2 screen;
 void main() {
@@ -31,18 +33,7 @@ export class Sphere {
   constructor(canvas) {
     const gl = (this.gl = canvas.getContext("webgl2", { antialias: false, depth: false }));
     if (!gl) throw new Error("This browser has no WebGL 2. Turn on hardware acceleration in its settings.");
-    this.program = gl.createProgram();
-    for (const [kind, source] of [
-      [gl.VERTEX_SHADER, VERTEX],
-      [gl.FRAGMENT_SHADER, FRAGMENT],
-    ]) {
-      const shader = gl.createShader(kind);
-      gl.shaderSource(shader, source);
-      gl.compileShader(shader);
-      gl.attachShader(this.program, shader);
-    }
-    gl.linkProgram(this.program);
-    gl.useProgram(this.program);
+    this.program = useShaders(gl, VERTEX, FRAGMENT);
     this.largest = gl.getParameter(gl.MAX_TEXTURE_SIZE);
     this.textures = [];
   }
