@@ -17,6 +17,7 @@ from ..splat.axes import from_world
 from ..splat.render import Renderer
 from ..splat.splats import Splats
 from ..surface.raycast import triangulate
+from ..surface.surface import NEAREST_SKY
 from .charts import Chart, find_charts
 from .gltf import AXES, INDICES, Gltf
 from .texture import bake
@@ -24,7 +25,7 @@ from .triangles import Sheet, triangulate_charts
 from .viewpoints import Place, Viewpoints
 
 VIEWS = 54  # that are searched for surface: the cube at the origin and eight more
-NEAREST_SKY = 150.0  # metres
+SKY_FROM = 0.75 * NEAREST_SKY  # metres
 COLLIDER_SHARE, MAX_COLLIDER = 0.05, 10_000  # of the triangles
 SPARE = 14  # triangles for the sky and the ground
 UNLIT = "KHR_materials_unlit"  # the light is already in the pictures
@@ -44,7 +45,7 @@ def write_mesh(
     """All the meshes in the file have at most `budget` triangles together."""
     inside = isinstance(viewpoints, Place)
     reach = splats.means.norm(dim=1)
-    far = (reach > max(NEAREST_SKY, 0.6 * float(np.quantile(reach.numpy(), 0.999)))) & inside
+    far = (reach > max(SKY_FROM, 0.6 * float(np.quantile(reach.numpy(), 0.999)))) & inside
     solid = Renderer(splats.where(~far), device)
     detail = np.log2(len(splats)) / 2 + (0 if inside else 2.5)  # an object lies in a part of one picture, not in six
     size = 2 ** int(np.clip(detail, 7, 9 if budget < 10**6 else 10)) + 1

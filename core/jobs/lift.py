@@ -89,7 +89,7 @@ class Reconstruction:
         return {"frames": len(self.usable), "stations": len(self.stations), "steps": self.steps(settings)}
 
     def steps(self, settings: LiftSettings) -> int:
-        return round(settings.fit.steps * (max(1, len(self.stations) / USUAL_STATIONS) if settings.stretch else 1))
+        return round(settings.fit.steps * (_rooms(self.stations) if settings.stretch else 1))
 
 
 @dataclass(frozen=True)
@@ -139,11 +139,16 @@ def reconstruct(
         logger.warning(f"{len(frames) - len(usable)} of {len(frames)} frames are unlike the rest, and were left out.")
     trajectory = Trajectory(poses.in_every_frame(video.count).round(5), timing="frames")
     with stage("explore"):
-        stops = round(settings.explore.stops * max(1, len(stations) / USUAL_STATIONS))
+        stops = round(settings.explore.stops * _rooms(stations))
         places = places_to_explore(surface, trajectory, replace(settings.explore, stops=min(stops, 200)))
         explored = fill_from(surface, places, settings.explore, progress)
         seen, invented = mosaic(stations, explored.layers[len(surface.layers) :], progress)
     return Reconstruction(trajectory, depth, frames, usable, explored, stations, seen, invented)
+
+
+def _rooms(stations: list[Station]) -> float:
+    """How many usual walks this one is worth; at least one."""
+    return max(1, len(stations) / USUAL_STATIONS)
 
 
 def _poses(

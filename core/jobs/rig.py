@@ -130,7 +130,7 @@ class Take:
     def frames(self) -> Iterator[np.ndarray]:
         return cross_fade(read_video(piece).frames() for piece in self.pieces)
 
-    def write(self, path: Path, lossless: bool = False) -> Seam:
+    def write(self, path: Path) -> Seam:
         seam = Seam()
-        write_video(seam.watch(self.frames()), path, ROAM_FPS, round(self.speed, 3), lossless)
+        write_video(seam.watch(self.frames()), path, ROAM_FPS, round(self.speed, 3))
         return seam

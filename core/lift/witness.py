@@ -1,6 +1,7 @@
 """A panorama of distances, asked what it makes of points in space."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -18,8 +19,15 @@ HIDDEN, SHOWN, THROUGH, BACK = range(4)
 
 class Witness:
     def __init__(self, origin: np.ndarray, distance: np.ndarray) -> None:
-        self.origin, self.distance, self.nearest = origin.astype(np.float32), distance, erode(distance, 1)
-        self.planes = _planes(resize(invert(distance), min(PLANE_ROWS, len(distance))))
+        self.origin, self.distance = origin.astype(np.float32), distance
+
+    @cached_property
+    def nearest(self) -> np.ndarray:
+        return erode(self.distance, 1)
+
+    @cached_property
+    def planes(self) -> np.ndarray:
+        return _planes(resize(invert(self.distance), min(PLANE_ROWS, len(self.distance))))
 
     def __call__(self, points: np.ndarray, viewer: np.ndarray | None = None) -> np.ndarray:
         """For [N, 3] points that are seen from `viewer`, [2, N]: the verdict, and the flat index of the pixel."""
