@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,60 +14,26 @@ from ..base.notes import logger
 from ..base.progress import Progress, silent
 from ..base.settings import SceneSettings
 from ..base.store import fingerprint
-from ..depth.depth import Depth
 from ..depth.estimate import predict_depth
-from ..depth.files import read_depth
-from ..graph.graph import NAMELESS, SceneGraph, read_graph
-from ..panorama.files import read_panorama, write_panorama
+from ..graph.graph import NAMELESS, SceneGraph
+from ..panorama.files import write_panorama
 from ..panorama.panorama import Panorama
-from ..panorama.photo import Photo
 from ..surface.surface import Surface
 from ..trajectory.planner import plan_path
-from ..trajectory.trajectory import Trajectory, read_trajectory
+from ..trajectory.trajectory import Trajectory
 from .detail import enlarged, with_detail
 from .explore import explore, explore_with_models
 from .fitting import fit_surface
-from .objects import build_graph, graph_models
-from .pano import generate, generator_models, read_photo
+from .objects import build_graph
+from .pano import generate
 from .region import sound_region
 from .report import Stages
 from .result import RESULT_FILES, Result, collecting_notes
+from .scene_inputs import Inputs
 from .scene_options import SceneOptions
 from .shelf import Shelf
 
 SCENE_FILES = *RESULT_FILES, "graph.json"
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """What is missing is made."""
-
-    panorama: Panorama | None = None
-    depth: Depth | None = None
-    graph: SceneGraph | None = None
-    trajectory: Trajectory | None = None
-    photo: Photo | None = None
-    asked: SceneOptions = field(default_factory=SceneOptions)
-
-    @classmethod
-    def read(cls, panorama: str | Path | None, asked: SceneOptions) -> "Inputs":
-        if panorama is not None and (asked.photo is not None or asked.fov is not None):
-            raise InputError(panorama, "a photo's options were given too", "Start from one or the other")
-        if panorama is None and asked.depth not in (None, "ground"):
-            raise InputError(asked.depth or "", "cannot belong to a panorama that is yet to be made", "Leave it out")
-        return cls(
-            None if panorama is None else read_panorama(Path(panorama)),
-            None if asked.depth is None else read_depth(asked.depth, asked.settings().depth),
-            None if asked.graph is None else read_graph(Path(asked.graph)),
-            read_trajectory(Path(asked.path)) if isinstance(asked.path, str | Path) else asked.path,
-            read_photo(asked) if panorama is None else None,
-            asked,
-        )
-
-    def models(self, settings: SceneSettings) -> list[str]:
-        """Those that are needed as far as the plan."""
-        generating = generator_models(self.asked) if self.panorama is None else []
-        return [*generating, *["depth"] * (self.depth is None), *graph_models(settings.graph, self.graph)]
 
 
 @dataclass(frozen=True)
