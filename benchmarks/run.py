@@ -19,7 +19,8 @@ from panoroam.core.base.progress import silent
 from panoroam.core.base.settings import PRESETS
 from panoroam.core.depth.depth import Depth
 from panoroam.core.jobs.report import hardware, versions
-from panoroam.core.jobs.scene import Inputs, build_scene
+from panoroam.core.jobs.scene import build_scene
+from panoroam.core.jobs.scene_inputs import Inputs
 from panoroam.core.jobs.scene_options import SceneOptions
 from panoroam.core.jobs.shelf import Shelf
 from panoroam.core.rooms.generate import generate_room

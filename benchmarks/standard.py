@@ -20,7 +20,8 @@ from panoroam.core.base.device import choose_device, half_precision
 from panoroam.core.base.settings import PRESETS
 from panoroam.core.depth.estimate import FOV
 from panoroam.core.jobs.report import hardware
-from panoroam.core.jobs.scene import Inputs, build_scene
+from panoroam.core.jobs.scene import build_scene
+from panoroam.core.jobs.scene_inputs import Inputs
 from panoroam.core.jobs.scene_options import SceneOptions
 from panoroam.core.jobs.shelf import Shelf
 from panoroam.core.rooms.generate import generate_room

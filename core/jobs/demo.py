@@ -15,7 +15,8 @@ from ..panorama.panorama import Panorama
 from ..rooms.generate import generate_room
 from ..surface.surface import ORIGIN
 from .render import render_walk
-from .scene import SCENE_FILES, Inputs, build_scene
+from .scene import SCENE_FILES, build_scene
+from .scene_inputs import Inputs
 from .shelf import Shelf
 
 
