@@ -67,7 +67,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     with (
         reading(path, KIND, av.FFmpegError),
         path.open("rb") as file,
-        av.open(file, "r", container_options=CONTAINERS, metadata_errors="replace") as container,
+        av.open(file, "r", container_options=CONTAINERS) as container,
     ):
         if not container.streams.video:
             raise InputError(path, "has no picture", f"Give {KIND}")
