@@ -14,7 +14,7 @@ def counting(count):
     return np.array([np.full((32, 64, 3), (230, 40 + index % 40 * 5, 30), np.uint8) for index in range(count)])
 
 
-BT601, BT709 = (0.299, 0.114), (0.2126, 0.0722)  # the shares of red and blue in luma
+BT601, BT709, BT2020 = (0.299, 0.114), (0.2126, 0.0722), (0.2627, 0.0593)  # the shares of red and blue in luma
 PATCHES = np.random.default_rng(0).integers(20, 236, (4, 8, 3), np.uint8).repeat(16, 0).repeat(16, 1)
 MIDDLES, ZERO = np.s_[8::16, 8::16], np.array([16, 128, 128])
 
@@ -28,7 +28,9 @@ def standard(shares, full=False):
 
 
 @pytest.mark.parametrize("full", [False, True])
-@pytest.mark.parametrize(("shares", "tag"), [(BT601, "unknown"), (BT601, "smpte170m"), (BT709, "bt709")])
+@pytest.mark.parametrize(
+    ("shares", "tag"), [(BT601, "unknown"), (BT601, "smpte170m"), (BT709, "bt709"), (BT2020, "bt2020nc")]
+)
 def test_colours_are_read_as_the_standards_say(tmp_path, shares, tag, full):
     matrix, black = standard(shares, full)
     coded = np.uint8(np.rint(PATCHES @ matrix.T + black))

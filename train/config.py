@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from ..core.base.errors import InputError
-from ..core.base.files import reading
 from ..core.base.settings import Limited, limited
+from ..core.base.text import read_text
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -15,6 +15,7 @@ else:
     import tomli as tomllib
 
 SHIPPED = Path(__file__).with_name("configs")
+BACKSLASHES = "Write a Windows folder with / or in single quotes"
 Table = TypeVar("Table", bound=Limited)
 
 
@@ -64,8 +65,7 @@ class Config:
     @classmethod
     def read(cls, path: Path, data: Path | None = None) -> "Config":
         """Folders are relative to `data`, or else to the file."""
-        with reading(path, "a training configuration in TOML"):
-            tables = tomllib.loads(path.read_text("utf-8-sig"))
+        tables = _read_toml(path)
         known = {"run": dict, "machine": dict, "phases": list, "sources": dict, "model": dict}
         for name, value in tables.items():
             if not isinstance(value, known.get(name, ())):
@@ -80,6 +80,9 @@ class Config:
             or not all(isinstance(v, str) for v in tables["sources"].values())
         ):
             raise InputError(path, "lacks [[phases]], or [sources] with a folder for each name", "Add them")
+        for name, value in [*tables["sources"].items(), *tables.get("model", {}).items()]:
+            if isinstance(value, str) and min(value, default=" ") < " ":  # as when "D:\train" is read with a tab
+                raise InputError(path, f"{name} is {value!r:.60}, with a control character", BACKSLASHES)
         sources = {name: (data or path.parent) / folder for name, folder in tables["sources"].items()}
         phases = [table(Phase, phase, path) for phase in tables["phases"]]
         for weights in (phase.weights for phase in phases if phase.weights):
@@ -103,6 +106,14 @@ class Config:
                 break
             step -= phase.steps
         return phase, step
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, "a training configuration in TOML")
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(path, f"is not TOML: {error}", BACKSLASHES if "\\" in text else "Correct it") from error
 
 
 def table(kind: type[Table], values: Any, path: Path) -> Table:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import InputError
-from ..base.files import json_fields, reading
+from ..base.files import json_fields
+from ..base.text import read_text
 from ..sphere.directions import length
 
 VERSION = 1
@@ -82,8 +83,8 @@ class SceneGraph:
         if len(fields["objects"]) > MAX_THINGS:
             raise InputError(subject, f"has {len(fields['objects'])} objects", f"Keep at most {MAX_THINGS}")
         things = {name: _thing(entry, f"{subject}, {name!r:.60}") for name, entry in fields["objects"].items()}
-        if not all(name.strip() and len(name) <= MAX_TEXT for name in things):
-            raise InputError(subject, "has an object with no name, or a very long one", f"Give 1 to {MAX_TEXT} letters")
+        if not all(name.strip() and _is_text(name) for name in things):
+            raise InputError(subject, "has an object with an unusable name", f"Give 1 to {MAX_TEXT} letters")
         major = _texts(fields.get("major", []), subject, '"major"')
         if strangers := [name for name in major if name not in things]:
             raise InputError(subject, f'"major" names {strangers[0]!r}, which is not an object', "Spell them alike")
@@ -91,8 +92,7 @@ class SceneGraph:
 
 
 def read_graph(path: Path) -> SceneGraph:
-    with reading(path, "a scene graph in JSON"):
-        return SceneGraph.from_json(path.read_bytes(), path)
+    return SceneGraph.from_json(read_text(path, "a scene graph in JSON"), path)
 
 
 def gap(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -104,8 +104,13 @@ def _dump(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def _is_text(value: Any) -> bool:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
+    return isinstance(value, str) and len(value) <= MAX_TEXT and not re.search("[\ud800-\udfff]", value)
+
+
 def _texts(values: Any, subject: str | Path, what: str) -> tuple[str, ...]:
-    if not isinstance(values, list) or not all(isinstance(value, str) and len(value) <= MAX_TEXT for value in values):
+    if not isinstance(values, list) or not all(map(_is_text, values)):
         raise InputError(
             subject, f"{what} is {values!r:.60}", f"Write a list of texts, each of up to {MAX_TEXT} letters"
         )

@@ -13,6 +13,7 @@ from torch import Tensor
 from ..base.errors import InputError
 from ..base.files import atomic, reading
 from ..base.settings import Stage
+from ..base.text import MISSHAPEN, reading_json
 from ..base.weights import read_weights
 from .network import Network
 from .spec import Spec
@@ -53,7 +54,7 @@ def read_base(path: Path, stock: bool = True) -> tuple[Spec, dict[str, Tensor]]:
     weights = {_bare(name): value for name, value in named.items() if isinstance(value, Tensor)}
     if not (stock and "patch_embedding.weight" in weights):
         _require_omniroam(weights, path)
-    with reading(path, KIND, KeyError, IndexError, TypeError):
+    with reading(path, KIND, *MISSHAPEN):
         return _spec(weights, metadata, path, from_distillation=container in CONTAINERS[:2]), weights
 
 
@@ -107,7 +108,7 @@ def _spec(weights: dict[str, Tensor], metadata: dict[str, str], path: Path, from
     dim, channels, _, patch, _ = weights["patch_embedding.weight"].shape
     stated: dict[str, Any] = json.loads(metadata["panoroam"]) if "panoroam" in metadata else {"version": VERSION}
     if stated["version"] != VERSION:
-        raise InputError(path, f"has version {stated['version']!r}", "Update PanoRoam")
+        raise InputError(path, f"has version {stated['version']!r:.20}", "Update PanoRoam")
     stage = stated.get("stage") or _stage(weights, path, from_distillation)
     sizes = {"width": 1440} if stage == "refine" else {}
     sizes |= {name: stated[name] for name in STATED if name in stated}
@@ -131,10 +132,9 @@ def _heads(path: Path, dim: int) -> int:
     """From a config.json of the same network beside the file, as Wan's releases have; else as in those releases."""
     config = path.with_name("config.json")
     if config.is_file():
-        with reading(config, "a model's configuration"):
-            sizes = json.loads(config.read_bytes())
-        if isinstance(sizes, dict) and sizes.get("dim") == dim and "num_heads" in sizes:
-            return sizes["num_heads"]
+        with reading_json(config, "a model's configuration") as sizes:
+            if isinstance(sizes, dict) and sizes.get("dim") == dim and "num_heads" in sizes:
+                return sizes["num_heads"]
     if dim % HEAD_DIM:
         cure = f'Put {{"dim": {dim}, "num_heads": N}} in a config.json beside it'
         raise InputError(path, "does not say how many attention heads it has", cure)

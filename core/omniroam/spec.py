@@ -11,6 +11,7 @@ PIXELS_PER_LATENT = 8  # along each side
 FRAMES_PER_LATENT = 4  # after the first frame, which has a latent to itself
 TEXT_ROWS = 512
 MAX_FRAMES = 1025
+MAX_SIZE, MAX_SIZES = 2**20, {"patch": 64, "window": 2**31}  # so that no product of them overflows
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Spec:
         )
         if not (
             self.stage in get_args(Stage)
-            and all(name in numbers and type(size) is int and size > 0 for name, size in sizes.items())
+            and all(name in numbers and type(size) is int for name, size in sizes.items())
+            and all(0 < getattr(spec, name) <= MAX_SIZES.get(name, MAX_SIZE) for name in numbers)
             and spec.dim % (2 * spec.num_heads) == 0
             and narrowest <= spec.width <= widest
             and spec.text_rows <= TEXT_ROWS

@@ -7,7 +7,7 @@ import torch
 
 from ..base.errors import InputError
 from ..base.files import reading
-from .splats import SH_DC, Splats
+from .splats import LARGEST_VALUE, SH_DC, Splats, require_readable
 from .spz import to_bytes
 
 RECORD = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("rgba", "u1", 4), ("wxyz", "u1", 4)])
@@ -27,9 +27,10 @@ def read_dot_splat(path: Path) -> Splats:
     with reading(path, "a .splat file"):
         if not (size := path.stat().st_size) or size % RECORD.itemsize:
             raise InputError(path, f"has {size:,} bytes, which is not 32 for each splat", "Save or copy it again")
+        require_readable(size // RECORD.itemsize, path)
         rows = np.fromfile(path, RECORD)
     means, scales, rgba, wxyz = (torch.from_numpy(rows[name].astype(np.float32)) for name in RECORD.names or ())
-    drawn = means.isfinite().all(1) & ((scales >= 0) & (scales < MAX_SCALE)).all(1) & (wxyz != 128).any(1)
+    drawn = ((means.abs() < LARGEST_VALUE) & (scales >= 0) & (scales < MAX_SCALE)).all(1) & (wxyz != 128).any(1)
     # With no header, nothing else tells another kind of file from this one.
     if drawn.float().mean() < 0.9:
         raise InputError(path, "does not hold splats of 32 bytes", "Give it the suffix of its real format")

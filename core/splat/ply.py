@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..base.errors import InputError
 from ..base.files import reading
-from .splats import Splats
+from .splats import LARGEST_VALUE, Splats, require_readable
 
 _TYPES = {
     **dict.fromkeys(["char", "int8"], "i1"),
@@ -62,6 +62,7 @@ def read_ply(path: Path) -> Splats:
             raise InputError(path, f"has no {missing[0]}, so it holds a mesh or points and not splats", _CURE)
         if count * layout.itemsize > path.stat().st_size - file.tell():
             raise InputError(path, f"ends before its {count:,} splats do", "Save or copy it again")
+        require_readable(count, path)
         rows = np.fromfile(file, layout, count)
 
     def columns(names: list[str]) -> Tensor:
@@ -76,7 +77,8 @@ def read_ply(path: Path) -> Splats:
     invented = torch.from_numpy(rows["nx"] > 0.5) if marked and "nx" in present else None
     splats = Splats.from_file_frame(means, logs.exp(), quats, logits.sigmoid(), constant[:, None])
     splats = replace(splats, harmonics=rest.view(count, 3, bands).mT if bands else None, invented=invented)
-    finite = (splats.means.sum(1) + splats.colours.sum(1) + rest.sum(1) + logits).isfinite()
+    largest = sum(torch.linalg.vector_norm(part, dim=1) for part in (means, constant, rest))
+    finite = (largest + logits) < LARGEST_VALUE
     drawn = finite & (splats.quats.norm(dim=1) > 0.5) & (logs.amax(1) < 20)
     if not drawn.any():
         raise InputError(path, "holds no splat that can be drawn", "Export it again")

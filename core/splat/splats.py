@@ -10,6 +10,13 @@ from torch import Tensor
 from ..base.errors import InputError
 
 SH_DC = 0.28209479177387814  # the constant spherical harmonic
+MOST_SPLATS = 100_000_000  # in a file that is read
+LARGEST_VALUE = 1e12  # of a coordinate or a colour; near the end of float32, sums and squares overflow
+
+
+def require_readable(count: int, path: Path) -> None:
+    if count > MOST_SPLATS:
+        raise InputError(path, f"claims {count:,} splats", f"Crop or thin it to {MOST_SPLATS:,} or fewer")
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from torch import Tensor
 from ..base.errors import InputError
 from ..base.files import reading
 from ..base.notes import logger
-from .splats import Splats
+from .splats import Splats, require_readable
 
 HEADER = struct.Struct("<4sIIBBBB")  # magic, version, count, SH degree, fractional bits, flags, streams
 CONTENTS = struct.Struct("<I12x")  # version 4: where the table of streams starts
@@ -62,8 +62,12 @@ def write_spz(splats: Splats, path: Path, version: int = 3) -> None:
 
 def read_spz(path: Path) -> Splats:
     with reading(path, "an .spz file", zlib.error, zstandard.ZstdError, struct.error):
-        data = path.read_bytes()
-        header, streams = _unpack_zstd(data, path) if data.startswith(MAGIC) else _unpack_gzip(data, path)
+        with path.open("rb") as file:
+            start = file.read(2**17)
+        plain = start.startswith(MAGIC)
+        header = start[: HEADER.size] if plain else zlib.decompressobj(GZIP).decompress(start, HEADER.size)
+        sizes = _sizes(header, (4,) if plain else (2, 3), path.stat().st_size, path)
+        streams = (_unpack_zstd if plain else _unpack_gzip)(path.read_bytes(), sizes, path)
     _, version, count, _, bits, *_ = HEADER.unpack(header)
     arrays = [np.frombuffer(stream, np.uint8).reshape(count, -1) for stream in streams]
     wide = np.zeros((3 * count, 4), np.uint8)
@@ -133,23 +137,22 @@ def _sizes(header: bytes, versions: tuple[int, ...], file_size: int, path: Path)
     sizes = [count * each for each in (9, 1, 3, 3, 3 if version == 2 else 4, 3 * degree * (degree + 2)) if each]
     if sum(sizes) > max(BOMB_BYTES, BOMB_RATIO * file_size):
         raise InputError(path, f"claims {count:,} splats, too many for {file_size:,} bytes", _DAMAGED)
+    require_readable(count, path)
     return sizes
 
 
-def _unpack_gzip(data: bytes, path: Path) -> tuple[bytes, list[memoryview]]:
-    header = zlib.decompressobj(GZIP).decompress(data[: 2**17], HEADER.size)
-    ends = np.cumsum([HEADER.size, *_sizes(header, (2, 3), len(data), path)]).tolist()
+def _unpack_gzip(data: bytes, sizes: list[int], path: Path) -> list[memoryview]:
+    ends = np.cumsum([HEADER.size, *sizes]).tolist()
     unpacker = zlib.decompressobj(GZIP)
     whole = memoryview(unpacker.decompress(data, ends[-1] + 2**16))  # with room for extensions, which are ignored
     if len(whole) < ends[-1] or not unpacker.eof:
         raise InputError(path, "does not end where its splats do", _DAMAGED)
-    return header, [whole[start:end] for start, end in pairwise(ends)]
+    return [whole[start:end] for start, end in pairwise(ends)]
 
 
-def _unpack_zstd(data: bytes, path: Path) -> tuple[bytes, list[memoryview]]:
-    header, streams = data[: HEADER.size], []
-    sizes, (table,) = _sizes(header, (4,), len(data), path), CONTENTS.unpack_from(data, HEADER.size)
-    start = table + header[-1] * STREAM.size
+def _unpack_zstd(data: bytes, sizes: list[int], path: Path) -> list[memoryview]:
+    streams, (table,) = [], CONTENTS.unpack_from(data, HEADER.size)
+    start = table + data[HEADER.size - 1] * STREAM.size
     for index, size in enumerate(sizes):
         packed, _ = STREAM.unpack_from(data, table + index * STREAM.size)
         # As a stream, since a frame's own header may claim any size.
@@ -158,4 +161,4 @@ def _unpack_zstd(data: bytes, path: Path) -> tuple[bytes, list[memoryview]]:
         start += packed
         if len(streams[-1]) != size or start > len(data):
             raise InputError(path, "does not end where its splats do", _DAMAGED)
-    return header, streams
+    return streams

@@ -3,18 +3,19 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
 from ..base.errors import InputError
-from ..base.files import json_fields, reading
+from ..base.files import json_fields
+from ..base.text import read_text
 from ..sphere.directions import length
 
 VERSION = 1
 MAX_POINTS, MAX_LOOKOUTS = 100_000, 200
-MAX_COORDINATE = 10_000  # metres
+MAX_COORDINATE, SAME = 10_000, 1e-6  # metres
 EXAMPLE = 'Write it as {"version": 1, "closed": false, "points": [[0, 0, 0], [1, 0, 0]]}'
 
 
@@ -27,6 +28,20 @@ class Trajectory:
     timing: Literal["speed", "frames"] = "speed"
     source: str = field(default="path", compare=False)  # what to call it in a message
     lookouts: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # [M, 3] more places to explore from
+
+    def __post_init__(self) -> None:
+        """Paths from files, nodes and programs are all checked here."""
+        if self.timing not in ("speed", "frames"):
+            raise InputError(self.source, f'"timing" is {self.timing!r:.60}', 'Write "speed" or "frames"')
+        points = _checked_points(self.points, "point", self.source)
+        if len(points) < 2:
+            raise InputError(self.source, f"has {len(points)} point(s)", "Give at least 2")
+        if self.timing == "speed" and self.closed and len(points) > 2 and length(points[0] - points[-1]) < SAME:
+            points = points[:-1]  # the usual way to write a loop
+        object.__setattr__(self, "points", points)
+        object.__setattr__(self, "lookouts", _checked_points(self.lookouts, "lookout", self.source))
+        if self.timing == "speed" and len(repeats := np.flatnonzero(length(np.diff(self._knots(), axis=0)) < SAME)):
+            raise InputError(self.source, f"point {repeats[0] + 2} repeats the one before it", "Remove it")
 
     @property
     def frames(self) -> int | None:
@@ -74,35 +89,30 @@ class Trajectory:
             raise InputError(subject, 'has no list of "points"', EXAMPLE)
         closed, timing = fields.get("closed", False), fields.get("timing", "speed")
         if not isinstance(closed, bool):
-            raise InputError(subject, f'"closed" is {closed!r}', "Write true or false, without quotes")
-        if timing not in ("speed", "frames"):
-            raise InputError(subject, f'"timing" is {timing!r}', 'Write "speed" or "frames"')
-        if not 2 <= len(fields["points"]) <= MAX_POINTS:
-            raise InputError(subject, f"has {len(fields['points'])} point(s)", f"Give from 2 to {MAX_POINTS:,}")
-        points = _checked_points(fields["points"], "point", subject)
-        if timing == "speed":
-            if closed and len(points) > 2 and length(points[0] - points[-1]) < 1e-6:
-                points = points[:-1]  # the usual way to write a loop
-            if len(repeats := np.flatnonzero(length(np.diff(points, axis=0)) < 1e-6)):
-                raise InputError(subject, f"point {repeats[0] + 2} repeats the one before it", "Remove it")
+            raise InputError(subject, f'"closed" is {closed!r:.60}', "Write true or false, without quotes")
+        if len(fields["points"]) > MAX_POINTS:
+            raise InputError(subject, f"has {len(fields['points']):,} points", f"Give at most {MAX_POINTS:,}")
         lookouts = fields.get("lookouts", [])
         if not isinstance(lookouts, list) or len(lookouts) > MAX_LOOKOUTS:
             raise InputError(subject, f'"lookouts" is {lookouts!r:.60}', f"Write a list of up to {MAX_LOOKOUTS} points")
-        return cls(points, closed, timing, str(subject), _checked_points(lookouts, "lookout", subject))
+        return cls(fields["points"], closed, timing, str(subject), cast(Any, lookouts))
 
 
 def read_trajectory(path: Path, kind: str = "a path.json file") -> Trajectory:
-    with reading(path, kind):
-        return Trajectory.from_json(path.read_bytes(), path)
+    return Trajectory.from_json(read_text(path, kind), path)
 
 
-def _checked_points(points: list[Any], kind: str, subject: str | Path) -> np.ndarray:
+def _checked_points(points: Any, kind: str, subject: str) -> np.ndarray:
     for number, point in enumerate(points, 1):
-        triple = isinstance(point, list) and len(point) == 3
-        if not triple or not all(type(value) in (int, float) and abs(value) <= MAX_COORDINATE for value in point):
+        values = point.tolist() if isinstance(point, np.ndarray) else point
+        if not isinstance(values, list | tuple) or len(values) != 3 or not all(map(_is_coordinate, values)):
             cure = f"Write [x, y, z] as three numbers, in metres, within {MAX_COORDINATE:,}"
-            raise InputError(subject, f"{kind} {number} is {point!r:.60}", cure)
+            raise InputError(subject, f"{kind} {number} is {values!r:.60}", cure)
     return np.array(points, float).reshape(-1, 3)
+
+
+def _is_coordinate(value: Any) -> bool:
+    return isinstance(value, int | float | np.number) and not isinstance(value, bool) and abs(value) <= MAX_COORDINATE
 
 
 def _mileage(polyline: np.ndarray) -> np.ndarray:

@@ -5,16 +5,24 @@ from typing import Any
 import av
 import numpy as np
 
+from .hdr import BT2020, HLG, PQ, to_standard
+
 # swscale's BICUBIC, FULL_CHR_H_INT and ACCURATE_RND, the last two of which PyAV 16 has no names for.
 # Without them it takes a fast path that repeats chroma and comes out 1.2 levels too dark.
 EXACT = 0x4 | 0x2000 | 0x40000
+UNTAGGED = 2, 2
 
 
-def to_rgb(frame: av.VideoFrame, height: int, width: int) -> np.ndarray:
+def to_rgb(frame: av.VideoFrame, height: int, width: int, light: tuple[int, int] = UNTAGGED) -> np.ndarray:
     """[H, W, 3] bytes, by the frame's own matrix and range. An untagged frame is taken as limited BT.601."""
     # PyAV 16 reads neither tag unless it is handed the range, and a matrix to convert to, which RGB has no use for.
     tags: dict[str, Any] = {"src_color_range": frame.color_range, "dst_colorspace": "ITU601"}
-    return frame.to_ndarray(format="rgb24", width=width, height=height, interpolation=EXACT, **tags)
+    transfer, primaries = light
+    wide = transfer in (PQ, HLG) or primaries == BT2020
+    pixels = frame.to_ndarray(
+        format="rgb48le" if wide else "rgb24", width=width, height=height, interpolation=EXACT, **tags
+    )
+    return to_standard(pixels, transfer, primaries) if wide else pixels
 
 
 def to_yuv(frame: av.VideoFrame) -> av.VideoFrame:

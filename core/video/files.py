@@ -63,7 +63,8 @@ def write_video(
             context.color_range = LIMITED_RANGE
             if codec == "h265":
                 context.codec_tag = "hvc1"  # Apple's players refuse FFmpeg's default, hev1
-        (stream.height, stream.width), stream.pix_fmt = first.shape[:2], "rgb24" if lossless else "yuv420p"
+        context = stream.codec_context
+        (context.height, context.width), context.pix_fmt = first.shape[:2], "rgb24" if lossless else "yuv420p"
         for pixels in chain([first], ahead, frames):
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
             container.mux(stream.encode(frame if lossless else to_yuv(frame)))

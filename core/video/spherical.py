@@ -2,7 +2,11 @@
 
 import struct
 from collections.abc import Callable
+from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
+
+from ..base.files import reading
 
 V1_UUID = bytes.fromhex("ffcc8263f8554a938814587a02521fdd")
 V1_XML = (
@@ -21,18 +25,31 @@ def _box(kind: bytes, body: bytes) -> bytes:
     return struct.pack(">I4s", 8 + len(body), kind) + body
 
 
+def _find(boxes: BinaryIO, kind: bytes) -> tuple[int, int]:
+    """Where the first box of that kind starts and ends."""
+    start, end = 0, boxes.seek(0, 2)
+    while start < end:
+        boxes.seek(start)
+        size, found, large = struct.unpack(">I4sQ", boxes.read(16).ljust(16))
+        size = large if size == 1 else size
+        if not 8 <= size <= end - start:
+            break
+        if found == kind:
+            return start, start + size
+        start += size
+    raise ValueError(f"it has no whole {kind.decode()} box")
+
+
 def _replace(boxes: bytes, route: list[bytes], change: Callable[[bytes], bytes]) -> bytes:
     """Put `change(box)` in place of the box at the end of `route`, and resize those that hold it."""
-    start = 0
-    while (header := struct.unpack_from(">I4s", boxes, start))[1] != route[0]:
-        start += header[0]
-    box = boxes[start : start + header[0]]
+    start, end = _find(BytesIO(boxes), route[0])
+    box = boxes[start:end]
     if len(route) == 1:
         box = change(box)
     else:
         children = 8 + FIELDS.get(route[0], 0)
         box = _box(route[0], box[8:children] + _replace(box[children:], route[1:], change))
-    return boxes[:start] + box + boxes[start + header[0] :]
+    return boxes[:start] + box + boxes[end:]
 
 
 def tag_spherical(path: Path, codec: str = "h264", stereo: bool = False) -> None:
@@ -41,12 +58,10 @@ def tag_spherical(path: Path, codec: str = "h264", stereo: bool = False) -> None
     layout = _box(b"st3d", bytes(4) + bytes([stereo]))  # 1 is the left eye above the right
     v2 = layout + _box(b"sv3d", _box(b"svhd", bytes(4) + b"PanoRoam\0") + projection)
     v1 = _box(b"uuid", V1_UUID + V1_XML.format(stereo=V1_STEREO * stereo).encode())
-    with path.open("r+b") as file:
-        start = 0
-        while (header := struct.unpack(">I4sQ", file.read(16)))[1] != b"moov":
-            start = file.seek(start + (header[2] if header[0] == 1 else header[0]))
-        file.seek(start)
-        media = [b"moov", b"trak", b"mdia"]
+    with reading(path, "an MP4 file"), path.open("rb") as file:
+        start, media = file.seek(_find(file, b"moov")[0]), [b"moov", b"trak", b"mdia"]
         moov = _replace(file.read(), [*media, b"minf", b"stbl", b"stsd", *ENTRIES[codec]], lambda box: box + v2)
-        file.seek(start)
-        file.write(_replace(moov, media, lambda box: box + v1))
+        moov = _replace(moov, media, lambda box: box + v1)
+    with path.open("r+b") as out:
+        out.seek(start)
+        out.write(moov)

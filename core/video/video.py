@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,17 @@ from ..base.errors import InputError
 from ..base.files import reading
 from ..base.settings import ROAM_FPS
 from ..panorama.panorama import require_equirectangular
-from .colour import to_rgb
+from .colour import UNTAGGED, to_rgb
+from .tags import UPRIGHT, Turn, display_turn, require_one_sphere, turned
 
 SUFFIXES = ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"
 CONTAINERS = {"format_whitelist": "mov,matroska,avi"}  # not playlists, which can name other files and addresses
+# Cameras leave tags that are not UTF-8, and before version 19 PyAV stops at them.
+LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 KIND = "a 360 video in MP4, MOV, MKV, WebM or AVI"
+WIDEST, MOST_FRAMES = 16384, 2_000_000
+SLACK = 0.25  # seconds by which a whole file may end before its header says
+DAMAGED = "Save or copy it again"
 
 
 @dataclass(frozen=True)
@@ -28,17 +35,35 @@ class Video:
     path: Path
     times: list[int]  # of each frame, in the stream's own unit
     height: int  # frames come out [height, 2 height, 3], whatever the shape of the stored pixels
-    fps: Fraction
+    fps: Fraction  # the mean, if it varies
     speed: float | None  # of the walk, if PanoRoam made it
+    turn: Turn = UPRIGHT
+    light: tuple[int, int] = UNTAGGED  # its transfer function and primaries
 
     def frames(self, start: int = 0) -> Iterator[np.ndarray]:
-        """Decoding begins at the last key frame before `start`."""
-        with _opened(self.path) as (container, stream):
-            if start:
-                container.seek(self.times[start], stream=stream)
-            for frame in container.decode(stream):
-                if not start or frame.pts is None or frame.pts >= self.times[start]:
-                    yield to_rgb(frame, self.height, 2 * self.height)
+        """Upright, as a player shows them."""
+        size = (2 * self.height, self.height) if self.turn[0] else (self.height, 2 * self.height)
+        for frame in self._decoded(start):
+            yield turned(to_rgb(frame, *size, self.light), self.turn)
+
+    def _decoded(self, start: int) -> Iterator[av.VideoFrame]:
+        """From the last key frame before `start`; or from an earlier one, where frames lean on what is before it."""
+        wanted, back = self.times[start], 0
+        while True:
+            with _opened(self.path) as (container, stream):
+                if container.format.name == "avi" and stream.codec_context.has_b_frames:  # it stores no order to show
+                    yield from islice(container.decode(stream), start, None)
+                    return
+                if seeking := start > back:
+                    container.seek(self.times[start - back], stream=stream)
+                frames = (frame for frame in container.decode(stream) if not start or (frame.pts or 0) >= wanted)
+                first = next(frames, None)
+                if first is not None and (first.pts == wanted or not seeking):
+                    yield from chain([first], frames)
+                    return
+            if not seeking:
+                raise InputError(self.path, f"is damaged at frame {start + 1}", DAMAGED)
+            back = 8 + 4 * back
 
     @property
     def count(self) -> int:
@@ -46,30 +71,76 @@ class Video:
 
 
 def read_video(path: Path) -> Video:
+    """Only the first frame is decoded."""
     with _opened(path) as (container, stream):
-        require_equirectangular(path, stream.height, round(stream.width * (stream.sample_aspect_ratio or 1)))
-        packets = (packet for packet in container.demux(stream) if packet.size)
-        stamps = [
-            (packet.dts if packet.pts is None else packet.pts, packet.is_discard, packet.is_keyframe)
-            for packet in packets
-        ]
-        first = next((time for time, _, key in stamps if key), math.inf)  # a copy cut before it shows nothing yet
-        times = sorted(time for time, trimmed, _ in stamps if time >= first and not trimmed)
-        if not times or (len(stamps) < stream.frames and container.format.name != "avi"):  # AVI counts empty frames
-            raise InputError(path, f"is cut short, after {len(times)} frames", "Save or copy it again")
+        _require_within_limits(path, stream.codec_context.width, stream.codec_context.height, stream.frames)
+        if (first := next(container.decode(stream), None)) is None:
+            raise InputError(path, "is cut short, or has no frame that can be shown", DAMAGED)
+        require_one_sphere(first, path)
+        turn, shown = display_turn(first), (first.height, round(first.width * float(stream.sample_aspect_ratio or 1)))
+        height, width = shown[::-1] if turn[0] else shown
+        _require_within_limits(path, width, height)
+        require_equirectangular(path, height, width)
+        light = stream.codec_context.color_trc, stream.codec_context.color_primaries
+    with _opened(path) as (container, stream):
+        times = _frame_times(container, stream, path)
         tag = re.fullmatch(r'\{"panoroam_speed": (\d\.?\d*)\}', container.metadata.get("comment", ""))
-        fps = stream.average_rate or Fraction(ROAM_FPS)
-        return Video(path, times, stream.height // 2 * 2, fps, float(tag[1]) if tag else None)
+        return Video(path, times, height // 2 * 2, _rate(stream, times), float(tag[1]) if tag else None, turn, light)
+
+
+def _require_within_limits(path: Path, width: int, height: int, frames: int = 0) -> None:
+    if max(width, height) > WIDEST or width * height > WIDEST**2 // 2:
+        raise InputError(path, f"is {width} x {height}", f"Scale it down to {WIDEST} x {WIDEST // 2} or less")
+    if frames > MOST_FRAMES:
+        raise InputError(path, f"has over {MOST_FRAMES:,} frames", "Cut out the part that you want")
+
+
+def _frame_times(container: Any, stream: Any, path: Path) -> list[int]:
+    """Of the frames that show. They are counted, since some headers have no count, and others count hidden frames."""
+    stamps, key, broken, ends = list[tuple[int, bool]](), math.inf, False, dict[Any, int]()
+    for packet in container.demux():
+        if not packet.size or (time := packet.dts if packet.pts is None else packet.pts) is None:
+            continue
+        ends[packet.stream] = max(ends.get(packet.stream, time), time + (packet.duration or 0))
+        if packet.stream is stream:
+            stamps.append((time, packet.is_discard))
+            key, broken = min(key, time if packet.is_keyframe else key), packet.is_corrupt
+            if len(stamps) > MOST_FRAMES:
+                _require_within_limits(path, 0, 0, len(stamps))
+    times = sorted(time for time, trimmed in stamps if time >= key and not trimmed)  # none shows before a key frame
+    if not times or broken or (len(stamps) != stream.frames and _ends_early(container, stream, times, ends)):
+        raise InputError(path, f"is cut short, after {len(times)} frames", DAMAGED)
+    return times
+
+
+def _ends_early(container: Any, stream: Any, times: list[int], ends: dict[Any, int]) -> bool:
+    """Whether all tracks stop before the header says. The last frame may be held as long as any other."""
+    unit = float(stream.time_base)
+    # FFmpeg shortens an AVI's duration to fit the file. Its count, which includes empty frames, stays.
+    stated = stream.frames * unit if container.format.name == "avi" else (container.duration or 0) / av.time_base
+    held = unit * max((later - earlier for earlier, later in pairwise(times)), default=0)
+    return max(end * float(track.time_base or 0) for track, end in ends.items()) + held + SLACK < stated
+
+
+def _rate(stream: Any, times: list[int]) -> Fraction:
+    """The header's, unless the frames' own times belie it."""
+    stated = Fraction(stream.average_rate.numerator, stream.average_rate.denominator) if stream.average_rate else None
+    steps, ticks, unit = len(times) - 1, times[-1] - times[0], float(stream.time_base)
+    if stated and (not ticks or abs(steps / stated / unit - ticks) <= 1 + ticks / 1000):
+        return stated
+    return (Fraction(steps / ticks / unit).limit_denominator(1001) if ticks else 0) or Fraction(ROAM_FPS)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    """FFmpeg gets an open file, so it takes no name for a pattern or a protocol."""
     with (
         reading(path, KIND, av.FFmpegError),
         path.open("rb") as file,
-        av.open(file, "r", container_options=CONTAINERS) as container,
+        av.open(file, "r", container_options=CONTAINERS, **LENIENT) as container,
     ):
-        if not container.streams.video:
-            raise InputError(path, "has no picture", f"Give {KIND}")
-        container.streams.video[0].thread_type = "AUTO"
-        yield container, container.streams.video[0]
+        streams = [one for one in container.streams.video if not one.disposition & av.stream.Disposition.attached_pic]
+        if not streams or streams[0].codec_context is None:
+            raise InputError(path, "has no picture that can be decoded, or is cut short", f"Give {KIND}")
+        streams[0].codec_context.thread_type = "AUTO"
+        yield container, streams[0]

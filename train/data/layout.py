@@ -14,12 +14,14 @@ import numpy as np
 from PIL import Image
 
 from ...core.base.errors import InputError
-from ...core.base.files import atomic, reading
+from ...core.base.files import atomic
 from ...core.base.store import fingerprint, locked
+from ...core.base.text import reading_json
 from ...core.panorama.files import read_panorama
 from ...core.sphere.directions import length
 
 PICTURES, DEPTHS, POSES, SPLIT = "pano_camera0", "depth", "transforms.json", "split.json"
+FARTHEST = 1e8  # metres, which leaves room for map coordinates
 Frame = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # position [3], bytes [H, 2H, 3], and any metres [H, 2H]
 
 
@@ -33,12 +35,11 @@ class Walk:
 
     @classmethod
     def read(cls, folder: Path) -> "Walk":
-        with reading(folder / POSES, "a walk's poses", KeyError, TypeError, IndexError, AttributeError):
-            poses = json.loads((folder / POSES).read_bytes())["per_image"]
+        with reading_json(folder / POSES, "a walk's poses") as fields:
+            poses = fields["per_image"]
             names = sorted((name for name in poses if name.startswith(f"{PICTURES}/")), key=lambda n: (len(n), n))
             positions = np.array([poses[name]["transform_matrix"] for name in names], float)[:, :3, 3]
-        if len(names) < 2 or not np.isfinite(positions).all():
-            raise InputError(folder / POSES, "has under two frames, or a position that is no number", "Make it again")
+        require_positions(folder / POSES, dict(zip(names, positions, strict=True)))
         return cls(folder, names, positions)
 
     @property
@@ -51,6 +52,14 @@ class Walk:
 
     def depth_file(self, index: int) -> Path:
         return self.folder / DEPTHS / Path(self.names[index]).name
+
+
+def require_positions(file: Path, positions: dict[str, np.ndarray]) -> None:
+    if len(positions) < 2:
+        raise InputError(file, "has under two frames", "Write it again")
+    for name, position in positions.items():
+        if position.shape != (3,) or not (np.abs(position) < FARTHEST).all():
+            raise InputError(file, f"{name!r:.60} is at {position.tolist()!r:.60}", "Give three numbers, in metres")
 
 
 def write_walk(folder: Path, frames: Iterable[Frame]) -> None:
@@ -91,9 +100,11 @@ def _read_split(root: Path) -> dict[str, Any]:
     """With no split file, all are for training."""
     if not (root / SPLIT).exists():
         return {"train": sorted(file.parent.name for file in root.glob(f"[!.]*/{POSES}")), "test": []}
-    with reading(root / SPLIT, 'a split, with lists "train" and "test"', KeyError, TypeError):
-        split = json.loads((root / SPLIT).read_bytes())
-        return split | {part: list(map(str, split.get(part, []))) for part in ("train", "test")}
+    with reading_json(root / SPLIT, 'a split, with lists "train" and "test"') as split:
+        parts = {part: split.get(part, []) for part in ("train", "test")}
+        if not all(isinstance(names, list) for names in parts.values()):
+            raise InputError(root / SPLIT, '"train" or "test" is not a list', 'Write {"train": ["folder"], "test": []}')
+        return split | {part: list(map(str, names)) for part, names in parts.items()}
 
 
 def scene_folders(root: Path, part: str = "train") -> list[Path]:

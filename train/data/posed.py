@@ -1,6 +1,5 @@
 """Posed RGB-D frames, as level panoramas in the world frame: from a walk with depth, or from a simulator's folder."""
 
-import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,12 +13,13 @@ from scipy.spatial.transform import Rotation
 from ...core.base.errors import InputError
 from ...core.base.files import reading
 from ...core.base.settings import DepthSettings
+from ...core.base.text import reading_json
 from ...core.depth.files import read_depth
 from ...core.panorama.files import read_colours, read_panorama, read_picture
 from ...core.sphere.cameras import CUBE
 from ...core.sphere.directions import panorama_rays
 from ...core.sphere.images import Sampler, remap, resize
-from .layout import POSES, Walk
+from .layout import FARTHEST, POSES, Walk, require_positions
 
 SIMULATED = "poses.json"
 FACES = "front", "right", "back", "left", "up", "down"
@@ -47,18 +47,21 @@ def _of_walk(walk: Walk) -> list[Posed]:
 
 
 def _of_simulator(folder: Path) -> list[Posed]:
-    frames = []
-    with reading(folder / SIMULATED, "names with a position and a rotation each", KeyError, TypeError, AttributeError):
-        for name, pose in json.loads((folder / SIMULATED).read_bytes()).items():
-            turn = FROM_HABITAT @ Rotation.from_quat(pose.get("rotation", (0, 0, 0, 1))).as_matrix() @ FROM_HABITAT.T
+    frames = {}
+    with reading_json(folder / SIMULATED, "names with a position and a rotation each") as poses:
+        for name, pose in poses.items():
+            quaternion = np.array(pose.get("rotation", (0, 0, 0, 1)), float)
+            if quaternion.shape != (4,) or not 0 < np.abs(quaternion).max() < FARTHEST:
+                cause = f"the rotation of {name!r:.60} is {quaternion.tolist()!r:.60}"
+                raise InputError(folder / SIMULATED, cause, "Give a quaternion as [x, y, z, w]")
+            turn = FROM_HABITAT @ Rotation.from_quat(quaternion).as_matrix() @ FROM_HABITAT.T
             if (folder / f"{name}_front.png").exists():
                 read = partial(_cube, folder, name, turn)
             else:
                 read = partial(_panorama, folder / f"{name}.png", _depth_file(folder, name), turn)
-            frames.append(Posed(FROM_HABITAT @ np.array(pose["position"], float), read))
-    if len(frames) < 2 or not np.isfinite([frame.position for frame in frames]).all():
-        raise InputError(folder / SIMULATED, "has under two frames, or a position that is no number", "Write it again")
-    return frames
+            frames[name] = np.array(pose["position"], float), read
+    require_positions(folder / SIMULATED, {name: position for name, (position, _) in frames.items()})
+    return [Posed(FROM_HABITAT @ position, read) for position, read in frames.values()]
 
 
 def _depth_file(folder: Path, name: str) -> Path:
