@@ -9,8 +9,7 @@ import torch
 from ..base.progress import Progress, track
 from ..base.settings import FitSettings
 from ..sphere.cameras import Camera
-from ..splat.optimiser import MEANS, SplatOptimiser, activate
-from ..splat.projection import project, visible
+from ..splat.optimiser import SplatOptimiser
 from ..splat.render import Renderer, draw
 from ..splat.splats import Splats
 from .merge import merge
@@ -38,12 +37,12 @@ def _weigh(original: Renderer, cameras: list[Camera], progress: Progress) -> np.
     """[N] pixels that each splat makes, over all the views."""
     weights = original.table.new_zeros(len(original.table))
     for camera in track(cameras, "Weighing", progress):
-        index = visible(original.means, camera)
-        ellipses = project(original.table[index].T.contiguous(), camera).requires_grad_()
-        (gradient,) = torch.autograd.grad(draw(ellipses, camera.size)[..., 0].sum(), ellipses)
+        placed = original.engine.place(original.table, camera)
+        ellipses = placed.ellipses.requires_grad_()
+        (gradient,) = torch.autograd.grad(draw(ellipses, camera.size, depths=placed.depths)[..., 0].sum(), ellipses)
         _, _, a, b, c, opacity, *_ = ellipses.detach().T
         bare = 2 * math.pi * opacity / (a * c - b * b).clamp(min=camera.size**-4).sqrt()
-        weights.index_add_(0, index, gradient[:, 6] + UNSEEN * bare)
+        weights[placed.index] += torch.where(placed.depths > 0, gradient[:, 6] + UNSEEN * bare, 0)
     return weights.nan_to_num().cpu().numpy()
 
 
@@ -60,12 +59,11 @@ def _refit(
     optimiser = SplatOptimiser(replace(splats, means=splats.means - shift), RATES, device)
     for step, n in enumerate(track(np.random.default_rng(0).permutation(len(cameras)), "Refitting", progress)):
         camera = replace(cameras[n], position=cameras[n].position - centre)
-        index = visible(optimiser.table[:, MEANS], camera)
-        rows = optimiser.table.index_select(0, index)
-        columns = rows.T.contiguous().requires_grad_()
-        image = draw(project(activate(columns), camera), camera.size)
+        placed = original.engine.place(optimiser.table, camera, raw=True)
+        ellipses = placed.ellipses.detach().requires_grad_()
+        image = draw(ellipses, camera.size, depths=placed.depths)
         loss = torch.nn.functional.smooth_l1_loss(image, original.view(cameras[n]), reduction="sum", beta=SMOOTH)
-        (gradient,) = torch.autograd.grad(loss, columns)
-        optimiser.step(index, rows, gradient.T.contiguous(), rows.new_zeros(len(rows)), step / len(cameras))
+        (slopes,) = torch.autograd.grad(loss, ellipses)
+        original.engine.update(optimiser, camera, placed, slopes, step / len(cameras))
     fitted = optimiser.splats()
     return replace(fitted, means=fitted.means + shift, harmonics=splats.harmonics)

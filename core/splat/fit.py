@@ -10,16 +10,13 @@ from torch.nn.functional import avg_pool2d, interpolate, max_pool2d
 
 from ..base.progress import Progress, track
 from ..base.settings import FitSettings
-from ..metrics.image import ssim
 from ..sphere.cameras import Camera
-from .optimiser import MEANS, SplatOptimiser, activate
-from .projection import project, visible
+from .engines.probe import best_engine
+from .optimiser import SplatOptimiser
 from .render import draw
 from .splats import Splats
 
-SSIM_WEIGHT = 0.2
 UNLIKE, REGION = 0.15, 24  # a difference in colour, and the pixels a side over which it marks a passer-by
-MIN_SPLIT = 3.0  # pixels of standard deviation
 
 
 @dataclass(frozen=True)
@@ -56,39 +53,35 @@ def fit(
 
 
 def _step(optimiser: SplatOptimiser, fixed: Tensor, target: Target, background: np.ndarray, elapsed: float) -> None:
-    camera = target.camera
-    index = visible(optimiser.table[:, MEANS], camera)
-    rows = optimiser.table.index_select(0, index)
-    columns = rows.T.contiguous().requires_grad_()
-    ellipses = project(activate(columns), camera)
-    colour, cover = draw(_among(fixed, ellipses, rows[:, MEANS], camera), camera.size).split([3, 1], -1)
+    camera, device = target.camera, fixed.device
+    engine = best_engine(device)
+    placed = engine.place(optimiser.table, camera, raw=True)
+    ellipses = own = placed.ellipses.detach().requires_grad_()
+    depths = placed.depths
+    if len(fixed):
+        others = engine.place(fixed, camera)
+        ellipses, depths = torch.cat([own, others.ellipses]), torch.cat([depths, others.depths])
+    planes = draw(ellipses, camera.size, camera.height, depths).permute(2, 0, 1)
     # A new background colour at every step leaves opacity as the only way to match.
-    loss = _loss(colour + (1 - cover) * rows.new_tensor(background), target)
-    gradient, on_screen = torch.autograd.grad(loss * camera.size**2, [columns, ellipses])
-    # The seeds are already as fine as the picture where it has detail; halving those only disturbs them.
-    wide = torch.minimum(ellipses[:, 2], ellipses[:, 4]).detach() < 1 / MIN_SPLIT**2
-    pull = on_screen[:, :2].norm(dim=1) * wide / (2 * camera.size)
-    optimiser.step(index, rows, gradient.T.contiguous(), pull, elapsed)
+    behind = _sent(background.astype(np.float32), device)
+    image = torch.addcmul(planes.detach()[:3], behind[:, None, None], 1 - planes.detach()[3])
+    gradient = engine.loss_gradient(image, _truth(image, target))
+    of_cover = (-behind @ gradient.flatten(1)).view_as(image[:1])
+    (slopes,) = torch.autograd.grad(planes, own, torch.cat([gradient, of_cover]))
+    engine.update(optimiser, camera, placed, slopes, elapsed)
 
 
-def _among(fixed: Tensor, ellipses: Tensor, means: Tensor, camera: Camera) -> Tensor:
-    """The ellipses of splats at `means` with those of a table of others, nearest first."""
-    if not len(fixed):
-        return ellipses
-    rows = fixed.index_select(0, visible(fixed[:, MEANS], camera))
-    order = visible(torch.cat([means, rows[:, MEANS]]), camera)
-    return torch.cat([ellipses, project(rows.T.contiguous(), camera)]).index_select(0, order)
+def _sent(array: np.ndarray, device: torch.device) -> Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")  # else the host waits for the GPU
 
 
-def _loss(image: Tensor, target: Target) -> Tensor:
-    truth = torch.from_numpy(target.image).to(image.device) / 255
-    if target.known is not None:
-        truth = torch.where(torch.from_numpy(target.known).to(image.device)[..., None], truth, image.detach())
+def _truth(image: Tensor, target: Target) -> Tensor:
+    """[3, H, W]: the target, but the image itself where it is to be left out of the loss."""
+    truth = torch.empty_like(image).copy_(_sent(target.image, image.device).permute(2, 0, 1)).div_(255)
+    if target.known is not None and not target.known.all():
+        truth = torch.where(_sent(target.known, image.device), truth, image)
     if target.wary:
-        unlike = ((image.detach() - truth).abs().amax(-1) > UNLIKE).float()[None]
+        unlike = ((image - truth).abs().amax(0, keepdim=True) > UNLIKE).float()
         wide = max_pool2d(avg_pool2d(unlike, REGION, ceil_mode=True), 3, 1, 1) > 0.7
-        truth = torch.where(
-            interpolate(wide.float()[None], truth.shape[:2])[0, 0, ..., None] > 0, image.detach(), truth
-        )
-    # Windows two pixels apart give the same gradient as all of them, near enough, at a quarter of the cost.
-    return (1 - SSIM_WEIGHT) * (image - truth).abs().mean() + SSIM_WEIGHT * (1 - ssim(image, truth, stride=2))
+        truth = torch.where(interpolate(wide.float()[None], truth.shape[1:])[0] > 0, image, truth)
+    return truth

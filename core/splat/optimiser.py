@@ -16,7 +16,9 @@ BETAS = 0.8, 0.99
 # alters the loss, summed over pixels, by less than this.
 EPSILON = 5e-4
 MAX_GROWTH = math.log(2.0)  # of a splat's longest axis; needles and blobs look wrong from anywhere else
-MIN_OPACITY = 0.005
+MIN_OPACITY, MAX_LOGIT = 0.005, math.log(MAX_OPACITY / (1 - MAX_OPACITY)) - 1e-3
+# Pixels of standard deviation. The seeds are as fine as the picture where it has detail; halving those disturbs them.
+MIN_SPLIT = 3.0
 SPLIT_GRADIENT = 2e-4  # the paper's threshold, on the mean loss against half a screen's width
 
 
@@ -36,13 +38,26 @@ class SplatOptimiser:
         self.largest = self.table[:, SCALES].amax(1) + MAX_GROWTH
         self.updates, self.pull, self.sightings = self.table.new_zeros(3, len(self.table))
 
+    @property
+    def state(self) -> tuple[Tensor, ...]:
+        """All that a step reads and writes, for kernels."""
+        return self.table, *self.moments, self.largest, self.updates, self.pull, self.sightings
+
+    def rates(self, elapsed: float) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Each column's first step size, and the share of it that is left when `elapsed` of the steps are done."""
+        s = self.settings
+        first = (
+            *[s.position_rate] * 3,
+            *[s.scale_rate] * 3,
+            *[s.rotation_rate] * 4,
+            s.opacity_rate,
+            *[s.colour_rate] * 3,
+        )
+        return tuple(map(float, first)), (*[s.position_decay**elapsed] * 3, *[s.other_decay**elapsed] * 11)
+
     def step(self, index: Tensor, rows: Tensor, gradient: Tensor, pull: Tensor, elapsed: float) -> None:
         """Update the `rows` at `index`. `pull` is their gradient on the screen; `elapsed` runs from 0 to 1."""
-        s = self.settings
-        rates = (
-            [s.position_rate] * 3 + [s.scale_rate] * 3 + [s.rotation_rate] * 4 + [s.opacity_rate] + [s.colour_rate] * 3
-        )
-        decay = [s.position_decay**elapsed] * 3 + [s.other_decay**elapsed] * 11
+        rates, decay = self.rates(elapsed)
         sizes = rows.new_tensor(rates).repeat(len(rows), 1)
         sizes[:, MEANS] *= rows[:, MEANS].norm(dim=1, keepdim=True)
         gradient = gradient.mul_(sizes)
@@ -55,7 +70,7 @@ class SplatOptimiser:
         mean.div_(1 - BETAS[0] ** count[:, None]).mul_(sizes).mul_(rows.new_tensor(decay))
         rows.addcdiv_(mean, spread, value=-1)
         rows[:, SCALES].clamp_(max=self.largest.index_select(0, index)[:, None])
-        rows[:, OPACITY].clamp_(max=math.log(MAX_OPACITY / (1 - MAX_OPACITY)) - 1e-3)
+        rows[:, OPACITY].clamp_(max=MAX_LOGIT)
         rows[:, OPACITY + 1 :].clamp_(0, 1)
         self.table.index_copy_(0, index, rows)
         self.pull.index_add_(0, index, pull)

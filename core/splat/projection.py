@@ -13,13 +13,19 @@ BLUR = 0.3  # square pixels that viewers add to every splat
 MAX_OPACITY = 0.99
 
 
+def margins(camera: Camera) -> tuple[float, float]:
+    """The slopes, across and down, beyond which a splat's centre is not drawn."""
+    # A long lens keeps the margin of the 90 degree views that scenes are fitted in, or their large splats would pop.
+    spreads = camera.spread, camera.spread * (camera.shape[0] / camera.size)
+    wide, high = (MARGIN * spread if spread >= 1 else spread + MARGIN - 1 for spread in spreads)
+    return wide, high
+
+
 def visible(means: Tensor, camera: Camera) -> Tensor:
     """Indices of the splats that are drawn, nearest first."""
     axes = means.new_tensor(camera.axes)
     x, y, z = torch.addmm(-axes @ means.new_tensor(camera.position)[:, None], axes, means.T)
-    # A long lens keeps the margin of the 90 degree views that scenes are fitted in, or their large splats would pop.
-    spreads = camera.spread, camera.spread * (camera.shape[0] / camera.size)
-    wide, high = (MARGIN * spread if spread >= 1 else spread + MARGIN - 1 for spread in spreads)
+    wide, high = margins(camera)
     index = ((x.abs() < wide * z) & (y.abs() < high * z) & (z > NEAR)).nonzero()[:, 0]
     # Positive floats order as their bits do, and integers get a radix sort.
     return index[z[index].view(torch.int32).argsort(stable=True)]

@@ -1,40 +1,42 @@
 """Drawing splats."""
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..sphere.cameras import Camera, CubeStitcher
 from .compositors import probe
-from .projection import project, visible
+from .engines.probe import best_engine
 from .splats import Splats
-from .tiles import bin_splats
 
 
-def draw(ellipses: Tensor, size: int, height: int | None = None) -> Tensor:
-    """Projected splats to [H, W, 4], colour over black and coverage, with the best compositor for their device."""
-    if not len(ellipses):
-        return ellipses.new_zeros(height or size, size, 4) + ellipses.sum()
-    composite = probe.load(probe.best(ellipses.device))
-    return composite(ellipses, bin_splats(ellipses, size, height))[: height or size, :size]
+def draw(ellipses: Tensor, size: int, height: int | None = None, depths: Tensor | None = None) -> Tensor:
+    """Projected splats to [H, W, 4], colour over black and coverage. Without `depths`, they come nearest first."""
+    depths = ellipses.new_ones(len(ellipses)) if depths is None else depths
+    tiles = best_engine(ellipses.device).tile(ellipses.detach(), depths, size, height)
+    if not len(tiles.members):
+        return ellipses.new_zeros(height or size, size, 4) + ellipses[:0].sum()
+    return probe.load(probe.best(ellipses.device))(ellipses, tiles)[: height or size, :size]
 
 
 class Renderer:
     """Draws one scene from many cameras."""
 
     def __init__(self, splats: Splats, device: torch.device) -> None:
-        self.table = splats.table().to(device)
+        self.table, self.engine = splats.table().detach().to(device, torch.float32), best_engine(device)
         self.means = self.table[:, :3].contiguous()
 
     @torch.no_grad()
     def view(self, camera: Camera) -> Tensor:
         """[H, W, 4]: colour over black, and coverage."""
-        rows = self.table.index_select(0, visible(self.means, camera))
-        return draw(project(rows.T.contiguous(), camera), camera.size, camera.height)
+        placed = self.engine.place(self.table, camera)
+        return draw(placed.ellipses, camera.size, camera.height, placed.depths)
 
     def picture(self, camera: Camera) -> np.ndarray:
         """[H, W, 3] bytes."""
-        return self.view(camera)[..., :3].clamp(0, 1).mul(255).round().byte().cpu().numpy()
+        planes = self.view(camera).permute(2, 0, 1)[:3].clamp(0, 1).mul_(255).round_().byte()
+        return cv2.merge(list(planes.cpu().numpy()))
 
     def panorama(self, position: np.ndarray, stitcher: CubeStitcher) -> np.ndarray:
         """[H, 2H, 3] bytes."""

@@ -7,7 +7,6 @@ import torch
 
 from ..depth.depth import invert
 from ..sphere.cameras import Camera, CubeStitcher
-from .projection import project, visible
 from .render import Renderer, draw
 from .splats import Splats
 
@@ -40,8 +39,7 @@ class Surveyor(Renderer):
     @torch.no_grad()
     def _sums(self, camera: Camera) -> np.ndarray:
         """[H, W, 4], weighted as colours are: inverse distance, its square, the mark of invention, and 1."""
-        index = visible(self.means, camera)
-        columns = self.table.index_select(0, index).T.contiguous()
-        inverse = 1 / (columns[:3] - columns.new_tensor(camera.position)[:, None]).norm(dim=0)
-        columns[-3:] = torch.stack([inverse, inverse**2, self.invented[index]])
-        return draw(project(columns, camera), camera.size, camera.height).cpu().numpy()
+        placed = self.engine.place(self.table, camera)
+        inverse = 1 / (self.means[placed.index] - self.means.new_tensor(camera.position)).norm(dim=1)
+        placed.ellipses[:, -3:] = torch.stack([inverse, inverse**2, self.invented[placed.index]], 1)
+        return draw(placed.ellipses, camera.size, camera.height, placed.depths).contiguous().cpu().numpy()

@@ -17,16 +17,21 @@ class Tiles:
     members: Tensor  # [M] int32 splat indices, nearest first within a tile
 
     def image(self, pixels: Tensor) -> Tensor:
-        """[T, C, 64], as compositors leave them, to [S, S, C]."""
+        """[T, C, 64], to [S, S, C]."""
         side = self.across * TILE
         return pixels.view(self.across, self.across, -1, TILE, TILE).permute(0, 3, 1, 4, 2).reshape(side, side, -1)
+
+
+def grid(size: int, height: int | None) -> tuple[int, int, int]:
+    """The columns and lines of tiles that a picture touches, and the side of the square that they lie in."""
+    columns, lines = -(-size // TILE), -(-(height or size) // TILE)
+    return columns, lines, max(columns, lines)
 
 
 @torch.no_grad()
 def bin_splats(ellipses: Tensor, size: int, height: int | None = None) -> Tiles:
     """`ellipses` is [N, 9] from `project`, nearest first. The grid is square, and empty outside the picture."""
-    columns, lines = -(-size // TILE), -(-(height or size) // TILE)
-    across = max(columns, lines)
+    columns, lines, across = grid(size, height)
     u, v, a, b, c, opacity = ellipses[:, :6].T.contiguous()
     reach = 2 * (opacity / MIN_ALPHA).clamp(min=1).log() / (a * c - b * b).clamp(min=1e-12)
 

@@ -40,6 +40,12 @@ def _start(scratch: np.ndarray, tile: int, across: int) -> None:
 
 
 @inline
+def _line(planes: np.ndarray, tile: int, across: int, line: int) -> np.ndarray:
+    """Where one of a tile's 4 x 8 lines starts, in [4, S, S]."""
+    return planes[line // TILE, tile // across * TILE + line % TILE, tile % across * TILE :]
+
+
+@inline
 def _finished(scratch: np.ndarray) -> bool:
     lit = np.int32(0)
     for p in range(PIXELS):
@@ -69,8 +75,10 @@ def _forward(ellipses: np.ndarray, starts: np.ndarray, members: np.ndarray, acro
                         break
                 for p in range(PIXELS):
                     scratch[COVER + p] = f32(1) - scratch[CLEAR + p]
-                for p in range(CLEAR):
-                    pixels[tile, p] = scratch[p]
+                for line in range(4 * TILE):
+                    out = _line(pixels, tile, across, line)
+                    for p in range(TILE):
+                        out[p] = scratch[line * TILE + p]
 
 
 @threaded_kernel
@@ -89,9 +97,11 @@ def _backward(
             for tile in range(row * across, (row + 1) * across):
                 _start(scratch, tile, across)
                 scratch[BEHIND:X] = 0
-                for p in range(CLEAR):
-                    scratch[p] = gradient[tile, p]
-                    scratch[BEHIND + p % PIXELS] += gradient[tile, p] * pixels[tile, p]
+                for line in range(4 * TILE):
+                    slopes, values = _line(gradient, tile, across, line), _line(pixels, tile, across, line)
+                    for p in range(TILE):
+                        scratch[line * TILE + p] = slopes[p]
+                        scratch[BEHIND + line % TILE * TILE + p] += slopes[p] * values[p]
                 for pair in range(starts[tile], starts[tile + 1]):
                     n = members[pair]
                     u, v, a, b, c = ellipses[n, 0], ellipses[n, 1], ellipses[n, 2], ellipses[n, 3], ellipses[n, 4]
@@ -133,14 +143,13 @@ def _gather(per_pair: np.ndarray, members: np.ndarray, per_splat: np.ndarray) ->
 
 
 def _run_forward(ellipses: Tensor, tiles: Tiles, pixels: Tensor) -> None:
-    _forward(ellipses.numpy(), tiles.starts.numpy(), tiles.members.numpy(), tiles.across, pixels.flatten(1).numpy())
+    _forward(ellipses.numpy(), tiles.starts.numpy(), tiles.members.numpy(), tiles.across, pixels.numpy())
 
 
 def _run_backward(ellipses: Tensor, tiles: Tiles, pixels: Tensor, gradient: Tensor) -> Tensor:
     members, per_splat = tiles.members.numpy(), torch.zeros_like(ellipses)
     per_pair = np.empty((len(members), 9), f32)
-    flat = pixels.flatten(1).numpy(), gradient.flatten(1).numpy()
-    _backward(ellipses.numpy(), tiles.starts.numpy(), members, tiles.across, *flat, per_pair)
+    _backward(ellipses.numpy(), tiles.starts.numpy(), members, tiles.across, pixels.numpy(), gradient.numpy(), per_pair)
     _gather(per_pair, members, per_splat.numpy())
     return per_splat
 

@@ -13,14 +13,14 @@ from torch import Tensor
 
 from ..tiles import TILE, Tiles
 
-Forward = Callable[[Tensor, Tiles, Tensor], None]  # ellipses, tiles; fills pixels [T, 4, 64]
+Forward = Callable[[Tensor, Tiles, Tensor], None]  # ellipses, tiles; fills pixels [4, S, S]
 Backward = Callable[[Tensor, Tiles, Tensor, Tensor], Tensor]  # ellipses, tiles, pixels, their gradient -> [N, 9]
 
 
 class _Blend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, ellipses: Tensor, tiles: Tiles, forward: Forward, backward: Backward) -> Tensor:
-        pixels = ellipses.new_empty(tiles.across**2, 4, TILE * TILE)
+        pixels = ellipses.new_empty(4, tiles.across * TILE, tiles.across * TILE)
         forward(ellipses.detach(), tiles, pixels)
         ctx.save_for_backward(ellipses, pixels)
         ctx.tiles, ctx.kernel = tiles, backward
@@ -33,4 +33,4 @@ class _Blend(torch.autograd.Function):
 
 
 def blend(ellipses: Tensor, tiles: Tiles, forward: Forward, backward: Backward) -> Tensor:
-    return tiles.image(_Blend.apply(ellipses.contiguous(), tiles, forward, backward))
+    return _Blend.apply(ellipses.contiguous(), tiles, forward, backward).permute(1, 2, 0)

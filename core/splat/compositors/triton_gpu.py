@@ -15,10 +15,9 @@ def _blend_tile(  # type: ignore[no-untyped-def]
     backward: tl.constexpr, side: tl.constexpr, batch: tl.constexpr, min_alpha: tl.constexpr, min_clear: tl.constexpr,
 ):  # fmt: skip
     tile, pixel = tl.program_id(0), tl.arange(0, side * side)
-    x = (tile % across * side + pixel % side).to(tl.float32) + 0.5
-    y = (tile // across * side + pixel // side).to(tl.float32) + 0.5
-    area: tl.constexpr = side * side
-    at = tile * 4 * area + pixel
+    column, line = tile % across * side + pixel % side, tile // across * side + pixel // side
+    x, y = column.to(tl.float32) + 0.5, line.to(tl.float32) + 0.5
+    at, area = line * across * side + column, across * across * side * side
     clear = tl.full([side * side], 1.0, tl.float32)
     red, green, blue, behind = clear * 0, clear * 0, clear * 0, clear * 0
     if backward:
@@ -30,7 +29,7 @@ def _blend_tile(  # type: ignore[no-untyped-def]
     while (first < end) & (tl.max(clear, 0) > min_clear):
         pair = first + tl.arange(0, batch)
         live = pair < end
-        row = tl.load(members + pair, live, 0) * 9  # the last batch is padded with splat 0, made transparent
+        row = tl.load(members + tl.minimum(pair, end - 1)) * 9  # the last batch repeats its last, made transparent
         a, b, c = tl.load(ellipses + row + 2), tl.load(ellipses + row + 3), tl.load(ellipses + row + 4)
         opacity = tl.load(ellipses + row + 5, live, 0.0)
         r, g, bl = tl.load(ellipses + row + 6), tl.load(ellipses + row + 7), tl.load(ellipses + row + 8)
@@ -75,7 +74,7 @@ def _launch(
 ) -> None:
     buffers = ellipses, tiles.starts, tiles.members, pixels, gradient, per_splat
     with torch.cuda.device_of(ellipses):  # Triton launches on the current GPU, wherever the tensors are
-        _blend_tile[(len(pixels),)](*buffers, tiles.across, backward, TILE, 8, MIN_ALPHA, MIN_CLEAR, num_warps=1)
+        _blend_tile[(tiles.across**2,)](*buffers, tiles.across, backward, TILE, 8, MIN_ALPHA, MIN_CLEAR, num_warps=1)
 
 
 def _run_forward(ellipses: Tensor, tiles: Tiles, pixels: Tensor) -> None:
