@@ -10,7 +10,7 @@ from rich import progress as bars
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from ..core.base.errors import InputError
+from ..core.base.errors import InputError, causes
 from ..core.base.notes import hearing_notes
 
 if TYPE_CHECKING:
@@ -62,7 +62,9 @@ class Display(bars.Progress):
 
 @contextmanager
 def working() -> Iterator[Display]:
-    """Bad input ends in one message and status 2; a failing disk in status 1."""
+    """Bad input or a full disk ends in one message and status 2; a failing disk in status 1; Ctrl-C in 130."""
+    from ..core.base.files import needing_space
+
     display = Display(Console(stderr=True))
 
     def note(level: int, message: str) -> None:
@@ -70,11 +72,16 @@ def working() -> Iterator[Display]:
 
     try:
         try:
-            with hearing_notes(note):
+            with hearing_notes(note), needing_space():
                 yield display
         finally:
             if display.stages and display.console.is_terminal:
                 display.stop()
-    except (InputError, OSError) as error:
+    except (Exception, KeyboardInterrupt) as error:
+        if any(isinstance(cause, KeyboardInterrupt) for cause in causes(error)):  # compiled code wraps it in others
+            say("Stopped.")
+            raise typer.Exit(130) from None
+        if not isinstance(error, InputError | OSError):
+            raise
         say(f"Error: {error}")
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None

@@ -10,6 +10,9 @@ from .options import Device, Folder, Force, SplatFile, by_preset, run
 from .scene import CameraHeight, Kind, Steps, summarise
 
 PresetName = Annotated[Preset, Option(help="`standard` fits for longer; `paper` fits the paper's crops, and is slow.")]
+Mask = Annotated[
+    Path | None, Option(metavar="FILE", help="White where the video is to be ignored: its carrier, or a logo.")
+]
 
 
 def lift(
@@ -20,6 +23,7 @@ def lift(
         Option(metavar="FILE|SHAPE", help="The path that it roughly follows.  [default: find it with COLMAP]"),
     ] = None,
     depth: Annotated[Path | None, Option(metavar="FILE", help="Of the first frame.  [default: by stereo]")] = None,
+    mask: Mask = None,
     depth_kind: Kind = DepthSettings.kind,
     camera_height: CameraHeight = DepthSettings.camera_height,
     preset: PresetName = DEFAULT_PRESET,
@@ -40,6 +44,7 @@ def grow(
     video: Annotated[
         Path | None, Option(metavar="FILE", help="A 360 video along it.  [default: continue the background]")
     ] = None,
+    mask: Mask = None,
     preset: Annotated[Preset, Option(help="As for `lift` with a video, and else as for `scene`.")] = DEFAULT_PRESET,
     steps: Annotated[int | None, by_preset("Fitting steps, with a video.")] = None,
     max_splats: Annotated[int | None, by_preset("The most splats to add.")] = None,

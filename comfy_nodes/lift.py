@@ -10,6 +10,8 @@ from . import host
 from .sockets import CATEGORY, DepthSocket, TrajectorySocket, number, overrides, preset_input, preset_override
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from ..core.depth.depth import Depth
     from ..core.trajectory.trajectory import Trajectory
 
@@ -34,6 +36,7 @@ class VideoToSplats(io.ComfyNode):
                 TrajectorySocket.Input("trajectory", optional=True, tooltip="The path that it roughly follows."),
                 DepthSocket.Input("depth", optional=True, tooltip="Of the first frame."),
                 io.Splat.Input("scene", optional=True, tooltip="One to grow: only what it lacks is added."),
+                io.Mask.Input("mask", optional=True, tooltip="What to ignore in every frame: the carrier, or a logo."),
             ],
             outputs=[
                 io.Splat.Output(display_name="splat"),
@@ -55,19 +58,24 @@ class VideoToSplats(io.ComfyNode):
         trajectory: "Trajectory | None" = None,
         depth: "Depth | None" = None,
         scene: Types.SPLAT | None = None,
+        mask: "Tensor | None" = None,
     ) -> io.NodeOutput:
         from ..core.jobs.grow import grow_by_video
         from ..core.jobs.lift import lift_video
         from ..core.jobs.report import Stages
+        from ..core.lift.masks import check_mask
         from .video_host import as_file
 
+        ignored = None
+        if mask is not None and (marked := (mask > 0.5).reshape(-1, *mask.shape[-2:]).any(0)).any():
+            ignored = check_mask(marked.cpu().numpy(), "mask")  # Load Image gives an empty one for no mask
         changes = overrides(camera_height=camera_height, steps=steps, max_splats=max_splats, seed=seed)
         work = LIFT_PRESETS[preset].changed(**changes), Stages(host.claim_device()), host.progress_bar()
         with host.showing_notes(cls.hidden.unique_id):
             if scene is None:
-                lifted = lift_video(as_file(video), trajectory, depth, *work)
+                lifted = lift_video(as_file(video), trajectory, depth, *work, ignored)
             elif trajectory is None:
                 raise InputError("Video to Splats", "growing a scene needs the video's path", "Connect a trajectory")
             else:
-                lifted = grow_by_video(host.from_comfy(scene), as_file(video), trajectory, *work)
+                lifted = grow_by_video(host.from_comfy(scene), as_file(video), trajectory, *work, ignored)
         return io.NodeOutput(host.to_comfy(lifted.splats), lifted.trajectory, lifted.depth)

@@ -1,5 +1,6 @@
 """The one error that users are meant to read."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,13 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return "{}: {}. {}.".format(*self.args)
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and those that led to it."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 def first_line(error: Exception) -> str:

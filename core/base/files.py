@@ -1,19 +1,36 @@
 """Reading with clear errors; writing that leaves the whole result or nothing."""
 
+import errno
+import hashlib
 import json
 import os
-import uuid
-from collections.abc import Iterable, Iterator
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError
+from .drafts import Drafts, recover
+from .errors import InputError, causes
+
+NO_SPACE = errno.ENOSPC, errno.EDQUOT
+# From those that give no error number: safetensors (the system's words, or its code on Windows), numpy and SQLite.
+NO_SPACE_WORDS = re.compile(
+    r"No space left|[qQ]uota exceeded|os error 112\b|Not enough free space|\d requested and \d+ written|disk is full"
+)
+LEAST_SPACE = 2**20  # bytes; with less, any other failure to write is put down to that
+
+_recover_once = cache(recover)  # a folder may get a great many files, one at a time
 
 
 @contextmanager
 def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]:
     """Turn a parser's complaint about `path`, which should hold `kind`, into an InputError."""
+    if not path.exists():
+        recover(path.parent)
     if not path.is_file():
         raise InputError(path, "this is a folder" if path.is_dir() else "no such file", f"Give the path of {kind}")
     failures = (OSError, ValueError, EOFError, *failures)
@@ -45,6 +62,8 @@ def require_suffix(path: Path, *suffixes: str) -> None:
 
 def check_writable(*paths: Path, force: bool) -> None:
     """Fail before long work, not after it."""
+    for folder in {path.parent for path in paths}:
+        recover(folder)
     for path in paths:
         if path.is_dir():
             raise InputError(path, "this is a folder", "Give a file name")
@@ -64,20 +83,51 @@ def check_spared(inputs: Iterable[object], outputs: Iterable[Path]) -> None:
 
 
 @contextmanager
-def atomic(*paths: Path) -> Iterator[list[Path]]:
-    """Yield a scratch name for each path. They take the real names only once all have been written."""
-    drafts = [path.with_name(f".{uuid.uuid4().hex}{path.suffix}") for path in paths]
+def atomic(*paths: Path, obsolete: Sequence[Path] = ()) -> Iterator[list[Path]]:
+    """Yield a scratch name for each path. They take the real names together, once all have been written.
+
+    The `obsolete` files and folders go at the same moment.
+    """
     new_folders = {folder for path in paths for folder in path.absolute().parents if not folder.exists()}
     try:
-        for path in paths:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        yield drafts
-        for draft, path in zip(drafts, paths, strict=True):
-            draft.replace(path)
+        with needing_space(paths[0].parent):
+            for folder in {path.parent for path in paths}:
+                folder.mkdir(parents=True, exist_ok=True)
+            _recover_once(paths[0].parent.absolute())
+            # Asked again before the drafts are removed, while the disk is still full.
+            with Drafts.begin([*paths, *obsolete]) as drafts, needing_space(paths[0].parent):
+                yield [drafts.draft(index) for index in range(len(paths))]
+                drafts.publish(len(paths))
     except BaseException:
-        for draft in drafts:
-            draft.unlink(missing_ok=True)
-        for folder in sorted(new_folders, reverse=True):
-            with suppress(OSError):  # something else has been put there meanwhile
-                folder.rmdir()
+        remove_empty(new_folders)
         raise
+
+
+def remove_empty(folders: Iterable[Path]) -> None:
+    for folder in sorted(folders, reverse=True):
+        with suppress(OSError):  # something else has been put there meanwhile
+            folder.rmdir()
+
+
+@contextmanager
+def needing_space(folder: Path | None = None) -> Iterator[None]:
+    """Turn a full disk into one InputError, whichever library ran into it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        said = any(getattr(e, "errno", 0) in NO_SPACE or NO_SPACE_WORDS.search(str(e)) for e in causes(error))
+        if not said and not (folder and folder.is_dir() and shutil.disk_usage(folder).free < LEAST_SPACE):
+            raise
+        subject = folder or getattr(error, "filename", None) or tempfile.gettempdir()
+        raise InputError(subject, "the disk is full", "Free some space, and run the same command again") from error
+
+
+def digest(file: Path) -> str:
+    """Of all its bytes."""
+    found = hashlib.sha256()
+    with file.open("rb") as opened:
+        while block := opened.read(2**20):
+            found.update(block)
+    return found.hexdigest()[:32]

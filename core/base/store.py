@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
-from .files import atomic
+from .files import atomic, needing_space
 
 SAMPLED = 256  # values of each weight that identify it
 
@@ -52,6 +52,12 @@ def fingerprint_weights(weights: Mapping[str, torch.Tensor]) -> str:
     return fingerprint({name: value.flatten()[:SAMPLED] for name, value in weights.items()})
 
 
+def fingerprint_files(path: Path) -> str:
+    """Of a model's file or folder, by sizes and times."""
+    files = [path] if path.is_file() else sorted(file for file in path.rglob("*") if file.is_file())
+    return fingerprint([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+
+
 @contextmanager
 def locked(path: Path, wait: bool = True) -> Iterator[None]:
     """The system frees the lock when its process dies."""
@@ -81,16 +87,17 @@ def complete(pieces: Sequence[Piece]) -> None:
     for wait in False, True:
         for piece in own_first:
             if not piece.path.exists():
-                with suppress(Timeout), locked(piece.path, wait):
+                with needing_space(piece.path.parent), suppress(Timeout), locked(piece.path, wait):
                     if not piece.path.exists():
                         _make(piece)
 
 
 def _make(piece: Piece) -> None:
     start = time.perf_counter()
-    with atomic(piece.path.with_suffix(".seconds"), piece.path) as (clock, draft):
+    with atomic(piece.path) as (draft,):
         piece.write(draft)
-        clock.write_text(f"{time.perf_counter() - start:.3f}")
+        with atomic(piece.path.with_suffix(".seconds")) as (clock,):  # first, since others take a piece at once
+            clock.write_text(f"{time.perf_counter() - start:.3f}")
 
 
 def seconds_taken(path: Path) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ import numpy as np
 import torch
 
 from ..base.device import choose_device
+from ..base.drafts import recover
 from ..base.errors import InputError
-from ..base.files import atomic, check_spared, check_writable
+from ..base.files import check_spared, check_writable, digest
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
 from ..base.settings import DEFAULT_PRESET, LIFT_PRESETS, PRESETS, LiftSettings, Preset, look_up
@@ -34,9 +36,10 @@ from ..trajectory.trajectory import MAX_LOOKOUTS, Trajectory, read_trajectory
 from ..video.video import Video, read_video
 from .explore import fill_from, patch, places_to_explore
 from .fitting import SEEDED, SOURCE_EVERY, face_size
-from .lift import Lifted, asked_path, reconstruct
+from .lift import Lifted, asked_path, reconstruct, video_mask
 from .report import Stages
 from .result import RESULT_FILES, Result, collecting_notes
+from .resume import resuming
 
 REMEMBERED = 8  # places of an earlier path that are kept, as lookouts, to say where space is known to be empty
 GLANCE = 128  # rows of the view from each of them
@@ -51,13 +54,24 @@ def grow_along(
     progress: Progress,
 ) -> Splats:
     """Fill the holes that a path sees. `earlier` are [N, 3] places that the scene was made for."""
+    stage.depend_on(trajectory, earlier, settings)
     old = Standing(splats, stage.device)
-    with stage("surface"):
+
+    def surveyed() -> Surface:
         start = old.view(ORIGIN, min(settings.explore.width // 2, max(math.isqrt(len(splats)), GLANCE)))
         surface = Surface.build(Panorama(start.image), Depth(start.distance), progress)
         for place in track(earlier, "Looking round", progress):
             surface = surface.after_seeing(old.view(place, GLANCE))
         require_passable(surface, trajectory)
+        return surface
+
+    surface = stage.kept("surface", surveyed)
+    return _joined(splats, stage.kept("explore", partial(_missing, old, surface, trajectory, settings, progress)))
+
+
+def _missing(
+    old: Standing, surface: Surface, trajectory: Trajectory, settings: LiftSettings, progress: Progress
+) -> Splats | None:
     new = list[Layer]()
 
     def fill(surface: Surface, view: View) -> Surface:
@@ -71,39 +85,47 @@ def grow_along(
             new.append(replace(layer, distance=layer.distance * dilate(missing, 1) * (layer.distance < surface.sky)))
         return surface
 
-    with stage("explore"):
-        fill_from(surface, places_to_explore(surface, trajectory, settings.explore), settings.explore, progress, fill)
-        return _joined(splats, seed_layers([], new, settings.fit, settings.fit.max_splats) if _any(new) else None)
+    fill_from(surface, places_to_explore(surface, trajectory, settings.explore), settings.explore, progress, fill)
+    return seed_layers([], new, settings.fit, settings.fit.max_splats) if _any(new) else None
 
 
 def grow_by_video(
-    splats: Splats, video: Video, asked: Trajectory, settings: LiftSettings, stage: Stages, progress: Progress
+    splats: Splats,
+    video: Video,
+    asked: Trajectory,
+    settings: LiftSettings,
+    stage: Stages,
+    progress: Progress,
+    mask: np.ndarray | None = None,
 ) -> Lifted:
     """What the video saw replaces what was invented, and never what was seen. It starts at the path's first point."""
     old, start = Standing(splats, stage.device), asked.points[0].astype(np.float32)
-    with stage("surface"):
-        known = old.view(start, min(video.height, 512))
-    found = reconstruct(video, asked, Depth(known.distance), settings, stage, progress, known.image)
-    with stage("fit"):
+    stage.depend_on(start)
+    known = stage.kept("surface", partial(old.view, start, min(video.height, 512)))
+    found = reconstruct(video, asked, Depth(known.distance), settings, stage, progress, known.image, mask)
+
+    def fitted() -> tuple[torch.Tensor, Splats | None]:
         layers = [replace(layer, origin=layer.origin + start) for layer in (*found.seen, *found.invented)]
-        stations = [Witness(station.layer.origin + start, station.layer.distance) for station in found.stations]
+        stations = [Witness(own.layer.origin + start, own.layer.distance * ~own.masked) for own in found.stations]
         source = _Known(old.view(ORIGIN, found.frames.rows) if start.any() else known, found.surface.sky)
         views = [source] + [
             _Known(old.view(station.origin, min(found.frames.rows, 256)), found.surface.sky, source)
             for station in track(stations, "Comparing", progress)
         ]
-        kept = splats.where(~_outdated(splats, stations))
+        stays = ~_outdated(splats, stations)
         seen = [_without_known(layer, views, guess=False) for layer in layers[: len(stations)]]
         invented = [_without_known(layer, views, guess=True) for layer in layers[len(stations) :]]
-        added, budget = None, settings.fit.max_splats
-        if _any([*seen, *invented]):
-            fitting = replace(settings.fit, steps=found.steps(settings))
-            seeds = seed_layers(seen, invented, fitting, int(SEEDED * budget))
-            beside = kept.where(~in_backdrop(kept))
-            targets = _reminded(found.targets(settings, start), old, found.frames.raw.shape[1], fitting.seed)
-            added = fit(seeds, targets, budget, fitting, stage.device, progress, beside)
+        if not _any([*seen, *invented]):
+            return stays, None
+        fitting, budget = replace(settings.fit, steps=found.steps(settings)), settings.fit.max_splats
+        seeds = seed_layers(seen, invented, fitting, int(SEEDED * budget))
+        beside = splats.where(stays & ~in_backdrop(splats))
+        targets = _reminded(found.targets(settings, start), old, found.frames.raw.shape[1], fitting.seed)
+        return stays, fit(seeds, targets, budget, fitting, stage.device, progress, beside)
+
+    stays, added = stage.kept("fit", fitted)
     walked = replace(found.trajectory, points=(found.trajectory.points + start).round(5))
-    return Lifted(_joined(kept, added), walked, found.depth, found.summary(settings))
+    return Lifted(_joined(splats.where(stays), added), walked, found.depth, found.summary(settings))
 
 
 def _reminded(targets: Iterator[Target], old: Standing, rows: int, seed: int) -> Iterator[Target]:
@@ -167,6 +189,7 @@ def grow(
     path: str | Path | Trajectory,
     out: str | Path,
     video: str | Path | None = None,
+    mask: str | Path | None = None,
     preset: Preset = DEFAULT_PRESET,
     steps: int | None = None,
     max_splats: int | None = None,
@@ -178,30 +201,34 @@ def grow(
     settings = look_up("preset", preset, LIFT_PRESETS).changed(steps=steps, max_splats=max_splats)
     if video is None and steps is not None:
         raise InputError("steps", "without a video nothing is fitted", "Leave it out, or add --video")
+    if video is None and mask is not None:
+        raise InputError("mask", "it hides part of a video, and none was given", "Leave it out, or add --video")
     if video is None:
         settings = replace(settings, explore=PRESETS[preset].explore.override(fill="classical"))
+    recover(Path(splats).parent)  # it may be the output folder too
     graph = Path(splats).with_name("graph.json")
     names = *RESULT_FILES, *[graph.name] * graph.is_file()
-    files, stage = {name: Path(out, name) for name in names}, Stages(choose_device(device))
-    check_spared([path], files.values())
+    files, chosen = {name: Path(out, name) for name in names}, choose_device(device)
+    check_spared([path, mask], files.values())
     check_writable(*files.values(), force=force)
     source, earlier = None if video is None else read_video(Path(video)), _earlier_places(Path(splats))
-    route = asked_path(path, source)
+    route, ignored = asked_path(path, source), video_mask(mask)
     old = read_splats(Path(splats))
-    with collecting_notes(None) as notes:
+    with collecting_notes(None) as notes, resuming(out, chosen) as stage:
+        stage.depend_on([digest(Path(file)) for file in (splats, video) if file is not None])
         if source is None:
             grown = grow_along(old, route, earlier, settings, stage, progress)
         else:
-            lifted = grow_by_video(old, source, route, settings, stage, progress)
+            lifted = grow_by_video(old, source, route, settings, stage, progress, ignored)
             grown, route = lifted.splats, lifted.trajectory
     route = replace(route, lookouts=np.vstack([route.lookouts, earlier])[:MAX_LOOKOUTS].round(3))
     result = Result.of(
         grown, route, 400, stage, {"splats_before": len(old), "notes": notes, "settings": asdict(settings)}
     )
-    with atomic(*files.values()) as drafts:
-        result.write(dict(zip(files, drafts, strict=True)), Path(out).resolve().name)
+    with stage.finishing(files) as drafts:
+        result.write(drafts, Path(out).resolve().name)
         if graph.name in files:
-            drafts[-1].write_bytes(graph.read_bytes())
+            drafts[graph.name].write_bytes(graph.read_bytes())
     return result.report
 
 

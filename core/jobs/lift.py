@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from ..base.device import choose_device
 from ..base.errors import InputError
-from ..base.files import atomic, check_spared, check_writable
+from ..base.files import check_spared, check_writable, digest
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
 from ..base.settings import (
@@ -19,6 +20,8 @@ from ..base.settings import (
     GROUND,
     LIFT_PRESETS,
     DepthKind,
+    ExploreSettings,
+    FitSettings,
     LiftSettings,
     Preset,
     VideoSettings,
@@ -27,11 +30,13 @@ from ..base.settings import (
 from ..depth.depth import Depth, invert
 from ..depth.files import read_depth
 from ..depth.level import floor_depth
-from ..lift.frames import Frames, spaced, turned
+from ..lift.frames import Exposure, Frames, spaced, turned
+from ..lift.masks import check_mask, continued
 from ..lift.mosaic import mosaic
 from ..lift.poses import Poses, find_poses, follow_path
 from ..lift.stations import Station, first_depth, visit_stations
 from ..omniroam.clips import METRES_PER_FRAME
+from ..panorama.files import read_colours
 from ..panorama.panorama import Panorama
 from ..sphere.cameras import Camera, look, turned_cube
 from ..sphere.directions import length
@@ -48,6 +53,7 @@ from .explore import fill_from, places_to_explore
 from .fitting import SEEDED, face_size
 from .report import Stages
 from .result import RESULT_FILES, Result, collecting_notes
+from .resume import resuming
 
 LIFT_FILES = *RESULT_FILES, "depth.npy"
 MAX_FRAMES, MAX_UNGUIDED = 20_000, 3000
@@ -83,7 +89,9 @@ class Reconstruction:
                 cameras = [Camera(position, look(aim), CROP_SIZE, CROP_SPREAD) for aim in aims]
             else:
                 cameras = turned_cube(position, size, rng)
-            yield from (Target(camera, sampler(camera.rays()), wary=True) for camera in cameras)
+            for camera in cameras:
+                hidden = self.frames.hides(index, rays := camera.rays())
+                yield Target(camera, sampler(rays), ~hidden if hidden.any() else None, wary=True)
 
     def summary(self, settings: LiftSettings) -> dict[str, int]:
         return {"frames": len(self.usable), "stations": len(self.stations), "steps": self.steps(settings)}
@@ -108,42 +116,70 @@ def reconstruct(
     stage: Stages,
     progress: Progress,
     like: np.ndarray | None = None,
+    mask: np.ndarray | None = None,
 ) -> Reconstruction:
-    """All frames are exposed like the first, or like the panorama `like` from the same place."""
+    """All frames are exposed like the first, or like the panorama `like` from the same place.
+
+    `mask` [H, W] is what to ignore in every frame.
+    """
     if video.count > (MAX_FRAMES if asked else MAX_UNGUIDED):
         cure = f"Give at most {MAX_FRAMES:,} with a path, or {MAX_UNGUIDED:,} without"
         raise InputError(video.path, f"has {video.count:,} frames", cure)
-    with stage("poses"):
-        poses = _poses(video, asked, depth, settings.depth.camera_height, progress)
+    stage.depend_on(asked, mask, depth is None, replace(settings, fit=FitSettings(), stretch=False))
+    poses = stage.kept("poses", partial(_poses, video, asked, depth, settings.depth.camera_height, mask, progress))
+    with stage("frames"):  # not kept: they are large, and only need decoding
         if depth is not None:
             depth = replace(depth, distance=turned(depth.distance, poses.rotations[0], whole_pixels=True))
             poses, exact = poses.scaled_to(depth.distance)
             depth = replace(depth, predicted=depth.predicted or not exact)
-        if (reach := length(poses.positions).max()) > MAX_REACH:
-            cure = f"Give a part that stays within {MAX_REACH:.0f} m, or check the scale"
-            raise InputError(video.path, f"goes {reach:.0f} m from its start", cure)
-        ends = np.linspace(0, len(poses.frames) - 1, settings.frames or 1).round().astype(int)
-        chosen = np.unique(ends) if settings.frames else spaced(poses.positions, STEP * poses.usual)
-        frames = Frames.read(video, poses, chosen, progress)
+        frames = Frames.read(video, poses, _chosen(video, poses, settings), mask, progress)
         if like is not None and not frames.start_like(like):
             cure = "Start the path where the video starts, facing as the scene's panorama does"
             raise InputError(video.path, "its first frame is unlike the scene from the path's first point", cure)
-    with stage("depth"):
-        height = poses.camera_height if depth is None else floor_depth(invert(depth.distance))
-        depth = first_depth(frames, depth, poses.usual, height)
-        surface = Surface.build(Panorama(np.array(frames.raw[0])), depth)
-        surface, stations = visit_stations(frames, surface, not depth.predicted, height, progress)
-        known = [station.layer for station in stations]
-        usable = [index for index in track(range(len(frames)), "Checking", progress) if frames.agrees(index, known)]
+    stage.depend_on(depth, like)
+    depth, surface, stations, exposures = stage.kept("depth", partial(_measure, frames, poses, depth, progress))
+    frames = replace(frames, exposures=exposures)
+    usable = [index for index in range(len(frames)) if frames.agrees(index, [])]  # all have been measured
     if len(usable) < len(frames):
         logger.warning(f"{len(frames) - len(usable)} of {len(frames)} frames are unlike the rest, and were left out.")
     trajectory = Trajectory(poses.in_every_frame(video.count).round(5), timing="frames")
-    with stage("explore"):
-        stops = round(settings.explore.stops * _rooms(stations))
-        places = places_to_explore(surface, trajectory, replace(settings.explore, stops=min(stops, 200)))
-        explored = fill_from(surface, places, settings.explore, progress)
-        seen, invented = mosaic(stations, explored.layers[len(surface.layers) :], progress)
+    explored, seen, invented = stage.kept(
+        "explore", partial(_explore, surface, stations, trajectory, settings.explore, progress), (surface, stations)
+    )
+    stage.depend_on(settings)
     return Reconstruction(trajectory, depth, frames, usable, explored, stations, seen, invented)
+
+
+def _chosen(video: Video, poses: Poses, settings: LiftSettings) -> np.ndarray:
+    """The poses whose frames are used."""
+    if (reach := length(poses.positions).max()) > MAX_REACH:
+        cure = f"Give a part that stays within {MAX_REACH:.0f} m, or check the scale"
+        raise InputError(video.path, f"goes {reach:.0f} m from its start", cure)
+    if settings.frames:
+        return np.unique(np.linspace(0, len(poses.frames) - 1, settings.frames).round().astype(int))
+    return spaced(poses.positions, STEP * poses.usual)
+
+
+def _measure(
+    frames: Frames, poses: Poses, given: Depth | None, progress: Progress
+) -> tuple[Depth, Surface, list[Station], dict[int, Exposure]]:
+    height = poses.camera_height if given is None else floor_depth(invert(given.distance))
+    depth = first_depth(frames, given, poses.usual, height)
+    surface = Surface.build(Panorama(np.array(frames.raw[0])), depth)
+    surface, stations = visit_stations(frames, surface, not depth.predicted, height, progress)
+    known = [station.layer for station in stations]
+    for index in track(range(len(frames)), "Checking", progress):
+        frames.agrees(index, known)
+    return depth, surface, stations, frames.exposures
+
+
+def _explore(
+    surface: Surface, stations: list[Station], trajectory: Trajectory, settings: ExploreSettings, progress: Progress
+) -> tuple[Surface, list[Layer], list[Layer]]:
+    stops = min(round(settings.stops * _rooms(stations)), 200)
+    places = places_to_explore(surface, trajectory, replace(settings, stops=stops))
+    explored = fill_from(surface, places, settings, progress)
+    return explored, *mosaic(stations, explored.layers[len(surface.layers) :], progress)
 
 
 def _rooms(stations: list[Station]) -> float:
@@ -152,12 +188,19 @@ def _rooms(stations: list[Station]) -> float:
 
 
 def _poses(
-    video: Video, asked: Trajectory | None, depth: Depth | None, camera_height: float, progress: Progress
+    video: Video,
+    asked: Trajectory | None,
+    depth: Depth | None,
+    camera_height: float,
+    mask: np.ndarray | None,
+    progress: Progress,
 ) -> Poses:
     if asked is None:
-        poses = find_poses(video, camera_height=camera_height, progress=progress)
+        poses = find_poses(
+            video, camera_height=camera_height, progress=progress, mask=mask, any_scale=depth is not None
+        )
     else:
-        poses = follow_path(video, asked.sample(video.count), camera_height, progress)
+        poses = follow_path(video, asked.sample(video.count), camera_height, progress, mask)
     if len(poses.frames) < video.count:
         first, last = poses.frames[0] + 1, poses.frames[-1] + 1
         if depth is not None and first > 1:
@@ -176,14 +219,22 @@ def lift_video(
     settings: LiftSettings,
     stage: Stages,
     progress: Progress,
+    mask: np.ndarray | None = None,
 ) -> Lifted:
-    found = reconstruct(video, asked, depth, settings, stage, progress)
-    with stage("fit"):
+    depth = depth if depth is None or mask is None else continued(depth, mask)
+    found = reconstruct(video, asked, depth, settings, stage, progress, mask=mask)
+
+    def fitted() -> Splats:
         behind, fitting = backdrop(found.surface), replace(settings.fit, steps=found.steps(settings))
         budget = fitting.max_splats - len(behind)
         seeds = seed_layers(found.seen, found.invented, fitting, int(SEEDED * budget))
-        splats = fit(seeds, found.targets(settings), budget, fitting, stage.device, progress)
-    return Lifted(Splats.join([splats, behind]), found.trajectory, found.depth, found.summary(settings))
+        return Splats.join([fit(seeds, found.targets(settings), budget, fitting, stage.device, progress), behind])
+
+    return Lifted(stage.kept("fit", fitted), found.trajectory, found.depth, found.summary(settings))
+
+
+def video_mask(file: str | Path | None) -> np.ndarray | None:
+    return None if file is None else check_mask(read_colours(Path(file), "a mask").max(-1) > 127, file)
 
 
 def asked_path(path: str | Path | Trajectory, video: Video | None) -> Trajectory:
@@ -198,6 +249,7 @@ def lift(
     out: str | Path,
     path: str | Path | Trajectory | None = None,
     depth: str | Path | None = None,
+    mask: str | Path | None = None,
     depth_kind: DepthKind | None = None,
     camera_height: float | None = None,
     preset: Preset = DEFAULT_PRESET,
@@ -208,21 +260,24 @@ def lift(
     force: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Build a splat scene from a 360 video in the folder `out`, and return its report."""
+    """Build a splat scene from a 360 video in the folder `out`, and return its report.
+
+    `mask` is a picture, white where the frames are to be ignored. If it is stopped, the same call resumes.
+    """
     settings = look_up("preset", preset, LIFT_PRESETS).changed(depth_kind, camera_height, steps, max_splats, seed)
-    files, stage = {name: Path(out, name) for name in LIFT_FILES}, Stages(choose_device(device))
-    check_spared([path, depth], files.values())
+    files, chosen = {name: Path(out, name) for name in LIFT_FILES}, choose_device(device)
+    check_spared([path, depth, mask], files.values())
     check_writable(*files.values(), force=force)
     if depth == GROUND:
         raise InputError("depth", "a video shows more than a flat ground", "Leave it out, and stereo finds the depth")
     source, given = read_video(Path(video)), None if depth is None else read_depth(depth, settings.depth)
-    with collecting_notes(given) as notes:
-        lifted = lift_video(
-            source, None if path is None else asked_path(path, source), given, settings, stage, progress
-        )
+    asked, ignored = None if path is None else asked_path(path, source), video_mask(mask)
+    with collecting_notes(given) as notes, resuming(out, chosen) as stage:
+        stage.depend_on(digest(Path(video)))
+        lifted = lift_video(source, asked, given, settings, stage, progress, ignored)
     report = {**lifted.summary, "notes": notes, "settings": asdict(settings)}
     result = Result.of(lifted.splats, lifted.trajectory, source.height, stage, report)
-    with atomic(*files.values()) as drafts:
-        result.write(by_name := dict(zip(files, drafts, strict=True)), Path(video).stem)
-        np.save(by_name["depth.npy"], lifted.depth.distance)
+    with stage.finishing(files) as drafts:
+        result.write(drafts, Path(video).stem)
+        np.save(drafts["depth.npy"], lifted.depth.distance)
     return result.report

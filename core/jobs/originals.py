@@ -1,13 +1,12 @@
 """From a finished video back to its lossless pieces and its path, so that refining it loses nothing."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ..base.files import atomic, reading
+from ..base.files import atomic, digest, reading
 from ..trajectory.trajectory import Trajectory
 from .rig import Take
 
@@ -38,8 +37,4 @@ def recall(movie: Path) -> Original | None:
 
 
 def _record(movie: Path) -> Path:
-    digest = hashlib.sha256()
-    with movie.open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return movie.with_name("work") / f"video-{digest.hexdigest()[:32]}.json"
+    return movie.with_name("work") / f"video-{digest(movie)}.json"

@@ -3,10 +3,10 @@
 import platform
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import metadata
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 import torch
@@ -27,6 +27,7 @@ LIBRARIES = (
     "triton-windows",
     "gsplat",
 )
+Made = TypeVar("Made")
 
 
 def versions() -> dict[str, str]:
@@ -46,6 +47,14 @@ class Stages:
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.costs: dict[str, dict[str, Any]] = {}
+
+    def depend_on(self, *inputs: Any) -> None:
+        """What the stages from here on are made from. It matters only to `KeptStages`."""
+
+    def kept(self, name: str, make: Callable[[], Made], shared: Any = None) -> Made:
+        """A stage that `KeptStages` need not make twice. What it returns may hold parts of `shared`."""
+        with self(name):
+            return make()
 
     @contextmanager
     def __call__(self, name: str) -> Iterator[None]:

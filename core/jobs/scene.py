@@ -1,20 +1,24 @@
 """From a prompt, a photo or a panorama to a path, and to a folder with a splat scene."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..base import models
 from ..base.device import choose_device
+from ..base.drafts import recover
 from ..base.errors import InputError
 from ..base.files import atomic, check_writable, require_suffix
-from ..base.models import cache_folder
 from ..base.notes import logger
 from ..base.progress import Progress, silent
-from ..base.settings import SceneSettings
-from ..base.store import fingerprint
+from ..base.settings import FitSettings, SceneSettings
+from ..base.store import fingerprint, fingerprint_files
 from ..depth.estimate import predict_depth
+from ..graph.describers import MODEL_VARIABLE, URL_VARIABLE
 from ..graph.graph import NAMELESS, SceneGraph
 from ..panorama.files import write_panorama
 from ..panorama.panorama import Panorama
@@ -27,8 +31,9 @@ from .fitting import fit_surface
 from .objects import build_graph
 from .pano import generate
 from .region import sound_region
-from .report import Stages
+from .report import Made, Stages
 from .result import RESULT_FILES, Result, collecting_notes
+from .resume import resuming
 from .scene_inputs import Inputs
 from .scene_options import SceneOptions
 from .shelf import Shelf
@@ -51,59 +56,84 @@ class Scene:
             write_panorama(self.panorama.image, files["panorama.png"])
 
 
+def _kept(name: str, make: Callable[[], Made], stage: Stages, shelf: Shelf, shared: Surface | None = None) -> Made:
+    """With the names of the models that made it, for the report."""
+    made, used = stage.kept(name, lambda: (make(), dict(shelf.used)), shared)
+    shelf.used.update(used)
+    return made
+
+
 def _lay_out(
     panorama: Panorama, given: Inputs, settings: SceneSettings, shelf: Shelf, stage: Stages
 ) -> tuple[Surface, SceneGraph, Trajectory]:
-    depth = given.depth
-    if depth is None:
-        with stage("depth"):
-            depth = predict_depth(panorama.image, shelf.depth(), settings.depth, shelf.progress)
-    with stage("surface"):
-        surface = Surface.build(panorama, depth, shelf.progress)
-    with stage("graph"):
-        graph = build_graph(surface, settings.graph, given.graph, given.asked.prompt or "", shelf)
-    with stage("plan"):
-        return (
-            surface,
-            graph,
-            given.trajectory or plan_path(surface, graph, settings.ring, given.asked.visits(), shelf.progress),
-        )
-
-
-def build_scene(given: Inputs, settings: SceneSettings, shelf: Shelf) -> Scene:
-    stage, device, progress, learned = (
-        Stages(shelf.device),
-        shelf.device,
-        shelf.progress,
-        settings.explore.fill == "motion",
+    asked, progress = given.asked, shelf.progress
+    depth = given.depth or _kept(
+        "depth", lambda: predict_depth(panorama.image, shelf.depth(), settings.depth, progress), stage, shelf
     )
-    shelf.check(*given.models(settings), *["inpainter", "depth"] * learned, *["upscaler"] * settings.upscale)
+    with stage("surface"):  # not kept: it is large, and always comes out the same
+        surface = Surface.build(panorama, depth, progress)
+    graph = _kept(
+        "graph", lambda: build_graph(surface, settings.graph, given.graph, asked.prompt or "", shelf), stage, shelf
+    )
+    trajectory = stage.kept(
+        "plan", lambda: given.trajectory or plan_path(surface, graph, settings.ring, asked.visits(), progress)
+    )
+    return surface, graph, trajectory
+
+
+def _explore(
+    surface: Surface, trajectory: Trajectory, graph: SceneGraph, prompt: str, settings: SceneSettings, shelf: Shelf
+) -> tuple[Surface, dict[str, Any]]:
+    if settings.explore.fill == "motion":
+        surface = explore_with_models(surface, trajectory, settings, graph, prompt, shelf)
+    else:
+        surface = explore(surface, trajectory, settings.explore, shelf.progress)
+    shelf.clear()
+    return surface, sound_region(surface, settings.ring.clearance)
+
+
+def _upscale(surface: Surface, generated: bool, shelf: Shelf) -> Surface:
+    upscaler = shelf.upscaler()
+    source = surface.original if generated else enlarged(surface.original, upscaler, shelf.progress)
+    return with_detail(surface, source, upscaler, shelf.progress)
+
+
+def _model_versions(names: list[str], shelf: Shelf) -> list[Any]:
+    """What tells the models from others of the same names. One that is named by its hub id is known by that alone."""
+    places = (shelf.chosen.get(name) or models.find(name) for name in sorted({*names, *shelf.chosen}))
+    server = [os.environ.get(variable) for variable in (URL_VARIABLE, MODEL_VARIABLE)]
+    return [*server, *(place and fingerprint_files(Path(place)) for place in places)]
+
+
+def build_scene(given: Inputs, settings: SceneSettings, shelf: Shelf, stage: Stages | None = None) -> Scene:
+    stage, asked, generated = stage or Stages(shelf.device), given.asked, given.panorama is None
+    painting = ["inpainter", "depth"] * (settings.explore.fill == "motion")
+    shelf.check(*(needed := [*given.models(settings), *painting, *["upscaler"] * settings.upscale]))
     if given.graph is None and settings.graph.objects == "geometry":
-        for name in (name for name in given.asked.visits() if not NAMELESS.fullmatch(name.casefold())):
+        for name in (name for name in asked.visits() if not NAMELESS.fullmatch(name.casefold())):
             raise InputError("visit", f"geometry cannot find {name!r}", "Add --objects local, or give a --graph")
+    # A fit that ran out of memory can be made smaller without losing the stages before it.
+    before_fit = replace(given, asked=replace(asked, steps=None, max_splats=None)), replace(settings, fit=FitSettings())
+    stage.depend_on(before_fit, _model_versions(needed, shelf))
     with collecting_notes(given.depth) as notes, ExitStack() as on_failure:
         if (panorama := given.panorama) is None:
-            with stage("panorama"):
-                panorama = generate(given.asked, given.photo, settings.upscale, shelf)
+            panorama = _kept("panorama", partial(generate, asked, given.photo, settings.upscale, shelf), stage, shelf)
             on_failure.enter_context(_rescuing(panorama))
         surface, graph, trajectory = _lay_out(panorama, given, settings, shelf, stage)
-        with stage("explore"):
-            if learned:
-                surface = explore_with_models(surface, trajectory, settings, graph, given.asked.prompt or "", shelf)
-            else:
-                surface = explore(surface, trajectory, settings.explore, progress)
-            shelf.clear()
-            region = sound_region(surface, settings.ring.clearance)
+        surface, region = _kept(
+            "explore",
+            partial(_explore, surface, trajectory, graph, asked.prompt or "", settings, shelf),
+            stage,
+            shelf,
+            surface,
+        )
     if settings.upscale:
-        with stage("upscale"):
-            upscaler = shelf.upscaler()
-            source = surface.original if given.panorama is None else enlarged(surface.original, upscaler, progress)
-            surface = with_detail(surface, source, upscaler, progress)
-    with stage("fit"):
-        splats = fit_surface(surface, trajectory, settings.fit, device, progress)
+        surface = _kept("upscale", partial(_upscale, surface, generated, shelf), stage, shelf, surface)
+    stage.depend_on(settings.fit)
+    splats = stage.kept("fit", partial(fit_surface, surface, trajectory, settings.fit, shelf.device, shelf.progress))
     report: dict[str, Any] = {"region": region, "notes": notes, "settings": asdict(settings), "models": shelf.used}
-    if given.panorama is None:
-        report["settings"]["pano"] = {"prompt": given.asked.prompt, **asdict(given.asked.pano_settings())}
+    if generated:
+        report["settings"]["pano"] = {"prompt": asked.prompt, **asdict(asked.pano_settings())}
     return Scene(panorama, graph, Result.of(splats, trajectory, surface.panorama.height, stage, report))
 
 
@@ -113,7 +143,7 @@ def _rescuing(panorama: Panorama) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        with atomic(file := cache_folder() / f"panorama-{fingerprint(panorama)[:8]}.png") as (draft,):
+        with atomic(file := models.cache_folder() / f"panorama-{fingerprint(panorama)[:8]}.png") as (draft,):
             write_panorama(panorama.image, draft)
         logger.info(f"The generated panorama is kept as {file}")
         raise
@@ -127,7 +157,10 @@ def scene(
     progress: Progress = silent,
     **options: Any,
 ) -> dict[str, Any]:
-    """Build a splat scene in the folder `out`, and return its report. `options` are those of `SceneOptions`."""
+    """Build a splat scene in the folder `out`, and return its report. `options` are those of `SceneOptions`.
+
+    If it is stopped, the same call goes on from the last stage that it finished.
+    """
     asked = SceneOptions(**options)
     settings, names = asked.settings(), [*SCENE_FILES, *["panorama.png"] * (panorama is None)]
     # A path or a graph that is already in the folder is this run's input, not an earlier result.
@@ -136,16 +169,19 @@ def scene(
     files = {
         name: Path(out, name) for name in names if name not in own or own[name].resolve() != Path(out, name).resolve()
     }
+    recover(Path(out))
     if not force and asked.graph is None and files["graph.json"].exists() and not files["scene.ply"].exists():
         raise InputError(files["graph.json"], "already exists", "Use it with --graph, or overwrite it with --force")
     check_writable(*files.values(), force=force)
     given = Inputs.read(panorama, asked)
     path_text = own["path.json"].read_bytes() if "path.json" in own.keys() & files.keys() else None
-    built = build_scene(given, settings, Shelf(choose_device(asked.device), asked.models(), progress))
-    with atomic(*files.values()) as drafts:
-        built.write(by_name := dict(zip(files, drafts, strict=True)), Path(out).resolve().name)
+    shelf = Shelf(choose_device(asked.device), asked.models(), progress)
+    with resuming(out, shelf.device) as stage:
+        built = build_scene(given, settings, shelf, stage)
+    with stage.finishing(files) as drafts:
+        built.write(drafts, Path(out).resolve().name)
         if path_text:
-            by_name["path.json"].write_bytes(path_text)  # with any keys of the user's own
+            drafts["path.json"].write_bytes(path_text)  # with any keys of the user's own
     return built.result.report
 
 

@@ -22,9 +22,8 @@ from ..omniroam.checkpoint import read_checkpoint, require_stage
 from ..omniroam.clips import Clip, frame_positions
 from ..omniroam.codec import Codec
 from ..omniroam.model import Model, load_model
-from ..panorama.files import read_panorama
 from ..trajectory.trajectory import Trajectory
-from ..video.video import SUFFIXES, Video, read_video
+from ..video.video import Video
 from .originals import recall, remember
 from .refine import Segments, refine_video, segment_work
 from .report import Stages, hardware, versions
@@ -56,7 +55,8 @@ def video(
     job = VideoJob(Path(source), asked, Path(out, "work"), Watch(progress, on_frames))
     takes, report, walked = job.run(), job.report(), job.walked()
     if leader:  # the other processes only help with the pieces
-        with atomic(*movies, report_file, *[path_file] * bool(walked)) as drafts:
+        # An earlier path belongs to the video that is replaced.
+        with atomic(*movies, report_file, *[path_file] * bool(walked), obsolete=[path_file] * (not walked)) as drafts:
             for take, seed, movie, draft in zip(takes, asked.all_seeds, movies, drafts, strict=False):
                 with job.stages("save"):
                     seam = take.write(draft)
@@ -67,8 +67,6 @@ def video(
             drafts[len(movies)].write_text(json.dumps(report, indent=2) + "\n", "utf-8")
             if walked:
                 drafts[-1].write_text(walked.to_json(), "utf-8")
-        if not walked:
-            path_file.unlink(missing_ok=True)  # that of the video which was replaced
     return report
 
 
@@ -86,7 +84,7 @@ class VideoJob:
 
     def __init__(self, source: Path, asked: VideoOptions, work: Path, watch: Watch) -> None:
         self.asked, self.device = asked, choose_device(asked.device)
-        self.start = read_video(source) if source.suffix.lower() in SUFFIXES else read_panorama(source)
+        self.start = asked.start(source)
         self.original = recall(source) if isinstance(self.start, Video) else None
         self.stages, self.files = Stages(self.device), dict[str, str]()
         self.clips, self.notes, self.segments = list[Clip](), list[str](), None

@@ -1,5 +1,6 @@
 """The frames that a scene is lifted from: level, facing one way, and exposed alike."""
 
+import errno
 import math
 import shutil
 import tempfile
@@ -17,6 +18,7 @@ from ..sphere.directions import latitudes, length, panorama_rays
 from ..sphere.images import Sampler, resize
 from ..surface.layer import Layer
 from ..video.video import Video
+from .masks import blanked, fitted, with_margin
 from .poses import Poses
 from .stereo import Stereo, pack
 
@@ -56,24 +58,30 @@ class Exposure:
 class Frames:
     positions: np.ndarray  # [K, 3]
     raw: np.ndarray  # [K, H, 2H, 3] bytes, in a scratch file
+    rotations: np.ndarray  # [K, 3, 3] by which they were turned
+    mask: np.ndarray | None  # [H, 2H] what was blanked in each, before that
     exposures: dict[int, Exposure] = field(default_factory=dict)  # of those that have been checked
 
     @classmethod
-    def read(cls, video: Video, poses: Poses, chosen: np.ndarray, progress: Progress) -> "Frames":
+    def read(
+        cls, video: Video, poses: Poses, chosen: np.ndarray, mask: np.ndarray | None, progress: Progress
+    ) -> "Frames":
         """`chosen` are rising indices into the poses."""
         height = min(video.height, SURFACE_WIDTH // 2)
         needed, folder = len(chosen) * 6 * height**2, tempfile.gettempdir()
         if shutil.disk_usage(folder).free < needed:  # a mapped file that cannot grow kills the process
             cure = "Free some space, set TMPDIR to another folder, or give a shorter video"
-            raise InputError(folder, f"has no room for {needed / 1e9:.1f} GB of frames", cure)
+            full = OSError(errno.ENOSPC, "too little space")  # as a cause, it keeps the stages that are finished
+            raise InputError(folder, f"has no room for {needed / 1e9:.1f} GB of frames", cure) from full
         with tempfile.TemporaryFile() as file:
             raw = np.memmap(file, np.uint8, "w+", shape=(len(chosen), height, 2 * height, 3))
         pictures = enumerate(video.frames(poses.frames.start))
+        mask = None if mask is None else with_margin(mask, height)
         for row, index in enumerate(track(chosen, "Reading", progress)):
             if (picture := next((found for number, found in pictures if number == index), None)) is None:
                 raise InputError(video.path, f"not all of its {video.count} frames can be decoded", "Export it again")
-            raw[row] = turned(resize(picture, height), poses.rotations[index])
-        return cls(poses.positions[chosen], raw)
+            raw[row] = turned(blanked(resize(picture, height), mask), poses.rotations[index])
+        return cls(poses.positions[chosen], raw, poses.rotations[chosen], mask)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -86,11 +94,22 @@ class Frames:
     def picture(self, index: int) -> np.ndarray:
         return self.exposures[index](self.raw[index])
 
+    def masked(self, index: int, height: int) -> np.ndarray:
+        """[height, 2 height]: where a frame shows nothing."""
+        if self.mask is None:
+            return np.zeros((height, 2 * height), bool)
+        return turned(fitted(self.mask, height).view(np.uint8), self.rotations[index], whole_pixels=True) > 0
+
+    def hides(self, index: int, rays: np.ndarray) -> np.ndarray:
+        """[..., 3] to [...]: the same, by direction."""
+        if self.mask is None:
+            return np.zeros(rays.shape[:-1], bool)
+        return Sampler(self.mask.view(np.uint8))(rays @ self.rotations[index]) > 0
+
     def start_like(self, panorama: np.ndarray) -> bool:
         """Expose the first frame, for good, like another picture from its place; False if they differ too much."""
-        exposure = Exposure.between(
-            *(resize(picture, GLANCE)[_even_pixels(GLANCE)] for picture in (self.raw[0], panorama))
-        )
+        compared = _even_pixels(GLANCE) & ~self.masked(0, GLANCE)
+        exposure = Exposure.between(*(resize(picture, GLANCE)[compared] for picture in (self.raw[0], panorama)))
         self.raw[0] = exposure(self.raw[0])
         return exposure.agreement >= AGREES
 
@@ -104,7 +123,9 @@ class Frames:
                 + rays * invert(Sampler(resize(invert(view.distance), 4 * GLANCE))(rays).clip(1e-3))[:, None]
             )
             ours, theirs = (Sampler(resize(picture, 4 * GLANCE)) for picture in (self.raw[index], view.image))
-            self.exposures[index] = Exposure.between(ours(points - position), theirs(rays))
+            station = int(length(self.positions - view.origin).argmin())
+            shown = ~self.hides(index, points - position) & ~self.hides(station, rays)
+            self.exposures[index] = Exposure.between(ours(points - position)[shown], theirs(rays)[shown])
         return self.exposures[index].agreement >= AGREES
 
     def stereo(self, index: int, usual: float, known: Sequence[Layer]) -> Stereo | None:
@@ -118,9 +139,11 @@ class Frames:
                 others += [other] if other is not None and apart[other] <= usual else []
         if not others:
             return None
-        own, *rest = (resize(self.picture(frame), self.rows) for frame in (index, *others))
+        (own, masked), *rest = (
+            (resize(self.picture(frame), self.rows), self.masked(frame, self.rows)) for frame in (index, *others)
+        )
         offsets = self.positions[index] - self.positions[others]
-        return Stereo(own, np.stack([pack(picture) for picture in rest]), offsets, np.array(others) > index, usual)
+        return Stereo(own, np.stack([pack(*frame) for frame in rest]), offsets, np.array(others) > index, usual, masked)
 
 
 def turned(picture: np.ndarray, rotation: np.ndarray, whole_pixels: bool = False) -> np.ndarray:

@@ -12,7 +12,7 @@ from .stations import Station
 from .witness import SHOWN, THROUGH, WITNESSES, Witness, nearest, slopes
 
 FAVOUR = 1.6  # times finer that a view must be to take over from measured distances
-DOUBTFUL, INVENTED = 4.0, 1e3  # times coarser that an untrusted pixel counts as, and a guess
+DOUBTFUL, MASKED, INVENTED = 4.0, 1e2, 1e3  # times coarser that a pixel counts as: untrusted, masked, and a guess
 VOTES = np.array([(verdict == SHOWN) - (verdict == THROUGH) for verdict in range(4)])
 
 
@@ -25,7 +25,7 @@ def _footprint(distance: np.ndarray) -> np.ndarray:
 def mosaic(
     stations: Sequence[Station], guesses: Sequence[Layer], progress: Progress
 ) -> tuple[list[Layer], list[Layer]]:
-    """What is left of the stations' layers, and of patches that were invented."""
+    """What is left of the stations' layers; and of patches that were invented, and of what only masks covered."""
     layers = [*(station.layer for station in stations), *guesses]
     witnesses = [*(station.witness for station in stations), *(Witness(g.origin, g.distance) for g in guesses)]
 
@@ -46,6 +46,7 @@ def mosaic(
             return found
         own, measured = stations[index], stations[index].measured
         found[present] = np.where(votes + own.trusted[present] * (2 * WITNESSES if measured else 1) < 0, np.inf, 1)
+        found[own.masked] *= MASKED
         return (
             found * _footprint(layers[index].distance) * np.where(own.trusted, 1 / FAVOUR if measured else 1, DOUBTFUL)
         )
@@ -61,4 +62,9 @@ def mosaic(
         owned[sound] = best
         # Neighbours overlap by a pixel, so that no crack is left.
         kept.append(replace(layers[index], distance=layers[index].distance * (dilate(owned, 1) & sound)))
-    return kept[: len(stations)], kept[len(stations) :]
+    seen, invented = kept[: len(stations)], kept[len(stations) :]
+    for index, (layer, station) in enumerate(zip(kept, stations, strict=False)):
+        if station.masked.any():
+            seen[index] = replace(layer, distance=layer.distance * ~station.masked)
+            invented.append(replace(layer, distance=layer.distance * station.masked))
+    return seen, invented

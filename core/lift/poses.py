@@ -74,28 +74,33 @@ def find_poses(
     *,
     camera_height: float = DepthSettings.camera_height,
     progress: Progress = silent,
+    mask: np.ndarray | None = None,
+    any_scale: bool = False,
 ) -> Poses:
     """Level and in metres, for the longest stretch of `frames` that can be solved; its first gives origin and heading.
 
     The frames are solved as one, at a cost that grows faster than their number, so give a long video in pieces.
+    With `any_scale` it needs no floor, and without one its unit is arbitrary.
     """
-    crops = Crops(video.height)
+    crops = Crops(video.height, mask)
     poses, offsets = _solve(video, range(video.count) if frames is None else frames, crops, progress)
     floor = find_floor(offsets, _mean_up(poses))
-    if floor is None:
-        cure = "Give a video taken upright, over flat ground with some texture"
+    if floor is None and not any_scale:
+        cure = "Give a video taken upright, over flat ground with some texture; or lift it with --depth or --path"
         raise InputError(video.path, "no floor was found to give the scale", cure)
     up = _vertical(video, poses, floor, crops, progress)
     right = unit(np.cross(poses.rotations[0, :, 0], up))
     to_world = np.stack([np.cross(up, right), up, right])
     positions, landmarks = ((points - poses.positions[0]) @ to_world.T for points in (poses.positions, poses.landmarks))
-    level = Poses(poses.frames, positions, to_world @ poses.rotations, landmarks, floor.height)
-    return level.scaled(camera_height / floor.height)
+    level = Poses(poses.frames, positions, to_world @ poses.rotations, landmarks, floor.height if floor else None)
+    return level.scaled(camera_height / floor.height) if floor else level
 
 
-def follow_path(video: Video, asked: np.ndarray, camera_height: float, progress: Progress = silent) -> Poses:
+def follow_path(
+    video: Video, asked: np.ndarray, camera_height: float, progress: Progress = silent, mask: np.ndarray | None = None
+) -> Poses:
     """Correct [N, 3] positions that a level video follows roughly. The floor gives the scale, or failing it they do."""
-    crops, frames, asked = Crops(video.height), range(video.count), asked - asked[0]
+    crops, frames, asked = Crops(video.height, mask), range(video.count), asked - asked[0]
     sights, keys = _track(video, frames, crops, progress)
     keys = sorted({*keys, len(sights) - 1})
     if not len(sights[0].tracks):
@@ -144,15 +149,15 @@ def _solve(video: Video, frames: range, crops: Crops, progress: Progress) -> tup
     return Poses(frames[run], solved[..., 3], solved[..., :3], landmarks), np.concatenate(offsets)
 
 
-def _vertical(video: Video, poses: Poses, floor: Floor, crops: Crops, progress: Progress) -> np.ndarray:
+def _vertical(video: Video, poses: Poses, floor: Floor | None, crops: Crops, progress: Progress) -> np.ndarray:
     """From upright edges; failing those from the floor, and failing that from how the camera was held."""
     chosen = np.unique(np.linspace(0, len(poses.frames) - 1, PLUMBED, dtype=int)).tolist()
     edges = [
         find_edges(next(video.frames(poses.frames[index])), crops) @ poses.rotations[index].T
         for index in track(chosen, "Levelling", progress)
     ]
-    clear = floor.share > CLEAR_FLOOR
-    guess = floor.normal if clear else across_path(_mean_up(poses), poses.positions)
+    clear = floor is not None and floor.share > CLEAR_FLOOR
+    guess = floor.normal if floor and clear else across_path(_mean_up(poses), poses.positions)
     up = plumb(np.concatenate(edges), guess)
     if up is None and not clear:
         logger.warning("%s shows few upright edges and little floor, so it may lean by a few degrees.", video.path)

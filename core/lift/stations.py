@@ -19,6 +19,7 @@ from ..surface.holes import Holes
 from ..surface.layer import NO_PLANE, Layer
 from ..surface.surface import Surface, View
 from .frames import Frames
+from .masks import fitted
 from .plain import span_plain
 from .poses import usual_distance
 from .stereo import WRONG, Stereo
@@ -35,6 +36,7 @@ STEEP, PIT = 0.5, 1.5  # looking down this steeply, nothing is over so many came
 class Station:
     layer: Layer  # with a distance at every pixel, and the sky on its shell
     trusted: np.ndarray  # [H, 2H] where its neighbours show the same
+    masked: np.ndarray  # [H, 2H] where its colour and distance only go on from those round about
     measured: bool = False  # whether its distances were given, and not estimated
 
     @cached_property
@@ -79,7 +81,8 @@ def visit_stations(
         stereo = frames.stereo(index, usual, known) if frames.agrees(index, known) else None
         if not index:
             inverse = resize_sharp(invert(surface.layers[0].distance), frames.rows)
-            stations.append(Station(surface.layers[0], _trusted(stereo, inverse, surface.layers[0]), measured))
+            layer, masked = surface.layers[0], frames.masked(0, frames.raw.shape[1])
+            stations.append(Station(layer, _trusted(stereo, inverse, layer) & ~masked, masked, measured))
         elif stereo is not None:
             witnesses = [station.witness for station in stations]
             near = [witnesses[other] for other in nearest(witnesses, position)]
@@ -123,9 +126,12 @@ def _measure(
     new = (dilate(empty, 1) | backs | (sound & (view.distance < 0.93 * cast.distance))) & (
         view.distance < 0.9 * surface.sky
     )
+    new, sound, masked = new & ~stereo.masked, sound & ~stereo.masked, fitted(stereo.masked, len(picture))
     # Only what stereo is sure of closes space to later patches.
     clear = replace(view, distance=np.minimum(view.distance, np.where(empty, view.distance, cast.distance)) * sound)
-    return surface.fuse(view, new).after_seeing(clear), Station(layer, _trusted(stereo, inverse, layer))
+    return surface.fuse(view, new).after_seeing(clear), Station(
+        layer, _trusted(stereo, inverse, layer) & ~masked, masked
+    )
 
 
 def _trusted(stereo: Stereo | None, inverse: np.ndarray, layer: Layer) -> np.ndarray:

@@ -19,6 +19,8 @@ SLOPE, LEAP = 8, 96  # for a change of one level from pixel to pixel, and of mor
 DOUBT, WRONG = 16.0, 30.0  # over a few pixels: a guess is searched again above the first, and no answer above the other
 PULL_LEVELS = 4  # a guess pulls no harder from farther away than this
 LANES = np.uint64(255)
+COUNTED = 1 << 16  # added to each cost that is not masked, so that one sum has their total and their number
+UNSEEN = 12  # the cost of a place that is masked in all neighbours: that of a fair match
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Stereo:
     offsets: np.ndarray  # [V, 3] from each of them to this frame, metres
     later: np.ndarray  # [V] whether each comes after it. What hides a thing on one side seldom does on the other.
     usual: float  # metres to what it shows
+    masked: np.ndarray  # [H, W] its own pixels that show nothing, and so cost nothing at any distance
 
     def mismatch(self, inverse: np.ndarray) -> np.ndarray:
         """[H, W]: the cost of a map of inverse distances, over a few pixels."""
@@ -70,17 +73,18 @@ class Stereo:
         costs, rays = np.empty((len(pixels), inverse.shape[1]), np.int16), panorama_rays(len(self.picture))
         own = rays.reshape(-1, 3)[pixels], self.picture.reshape(-1, 3)[pixels]
         _match(*own, inverse, self.others, self.offsets.astype(np.float32), self.later, costs)
+        costs[self.masked.take(pixels)] = 0
         return costs
 
 
-def pack(picture: np.ndarray) -> np.ndarray:
-    """Each pixel as one number with 16 bits to a channel, so that one product weighs all three."""
-    return cv2.cvtColor(wrap_pad(picture, 1), cv2.COLOR_RGB2RGBA).astype("<u2").view("<u8")[..., 0]
+def pack(picture: np.ndarray, masked: np.ndarray) -> np.ndarray:
+    """Each pixel as one number with 16 bits to a channel, so that one product weighs all three, and the mask."""
+    return wrap_pad(np.dstack([picture, masked]), 1).astype("<u2").view("<u8")[..., 0]
 
 
 @inline
 def _difference(packed: np.ndarray, column: int, row: int, colour: np.ndarray) -> int:
-    """From the bilinear colour at a place given in sixteenths of a pixel."""
+    """COUNTED plus that from the bilinear colour at a place given in sixteenths of a pixel; 0 if it is masked."""
     u, v, right, down = np.uint64(column >> 4), np.uint64(row >> 4), np.uint64(column & 15), np.uint64(row & 15)
     one, whole = np.uint64(1), np.uint64(16)
     upper = packed[v, u] * (whole - right) + packed[v, u + one] * right
@@ -88,7 +92,7 @@ def _difference(packed: np.ndarray, column: int, row: int, colour: np.ndarray) -
     mixed, total = upper * (whole - down) + lower * down + np.uint64(0x80_0080_0080), 0
     for channel in range(3):
         total += abs(np.int64((mixed >> np.uint64(16 * channel + 8)) & LANES) - np.int64(colour[channel]))  # type: ignore[assignment]
-    return min(total, WORST)
+    return 0 if mixed >> np.uint64(48) else COUNTED + min(total, WORST)
 
 
 @threaded_kernel
@@ -101,7 +105,7 @@ def _match(
     later: np.ndarray,
     costs: np.ndarray,
 ) -> None:
-    height, levels, batch, after = others.shape[1] - 2, inverse.shape[1], 256, later.sum()
+    height, levels, batch = others.shape[1] - 2, inverse.shape[1], 256
     for first in prange((len(rays) + batch - 1) // batch):
         columns, rows, sums = np.empty(levels, np.int32), np.empty(levels, np.int32), np.empty((2, levels), np.int32)
         for n in range(first * batch, min((first + 1) * batch, len(rays))):
@@ -116,9 +120,10 @@ def _match(
                 for k in range(levels):
                     side[k] += _difference(packed, columns[k], rows[k], colour)
             for k in range(levels):
-                mean = (sums[0, k] + sums[1, k]) / len(others)
-                both = 2 <= after <= len(others) - 2
-                best = min(sums[0, k] / (len(others) - after), sums[1, k] / after) if both else mean
+                before, after = sums[0, k] // COUNTED, sums[1, k] // COUNTED
+                early, late = sums[0, k] % COUNTED, sums[1, k] % COUNTED
+                mean = (early + late) / (before + after) if before + after else UNSEEN
+                best = min(early / before, late / after) if min(before, after) >= 2 else mean
                 costs[n, k] = 0.7 * best + 0.3 * mean + 0.5
 
 

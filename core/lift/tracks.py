@@ -10,6 +10,7 @@ import numpy as np
 from ..sphere.cameras import CUBE, Camera
 from ..sphere.directions import length, unit
 from ..sphere.images import Sampler, resize
+from .masks import blanked, with_margin
 
 WORK = 640  # rows; larger frames are reduced to this
 SPREAD = 1.25  # tangent of half a crop's field of view: the margin lets a corner cross to the next crop
@@ -52,16 +53,22 @@ class Cloud:
 class Crops:
     """A cube of cameras about one centre. Places are columns and rows, with pixel centres at whole numbers."""
 
-    def __init__(self, height: int) -> None:
+    def __init__(self, height: int, mask: np.ndarray | None = None) -> None:
         self.height = min(height, WORK)
         self.size = round(2 * SPREAD * self.height / math.pi)  # the panorama's resolution, at a crop's centre
         cameras = [Camera(np.zeros(3), axes, self.size, SPREAD) for axes in CUBE]
         self.focal, self.centre = cameras[0].focal, (self.size - 1) / 2
         self._rays = np.stack([camera.rays() for camera in cameras])
+        self._mask = None if mask is None else with_margin(mask, self.height)
+        self.usable = np.ones(self._rays.shape[:3], bool)  # [6, S, S] places whose window is clear of the mask
+        if self._mask is not None:
+            hidden = Sampler(self._mask.view(np.uint8))(self._rays)
+            self.usable = np.stack([cv2.dilate(face, np.ones((WINDOW, WINDOW), np.uint8)) == 0 for face in hidden])
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
         """[6, S, S] grey bytes."""
-        return Sampler(resize(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), self.height))(self._rays)
+        grey = resize(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), self.height)
+        return Sampler(blanked(grey, self._mask))(self._rays)
 
     def find(self, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The crop [N] that shows each ray best, and its place [N, 2] there."""
@@ -122,6 +129,7 @@ def _advance(sight: Sight, before: np.ndarray, after: np.ndarray, crops: Crops) 
         moved, found = _flow(before[face], after[face], places[here])
         back, found_again = _flow(after[face], before[face], moved)
         inside = np.abs(moved - crops.centre).max(1) < crops.centre - WINDOW / 2
+        inside[inside] = crops.usable[face][tuple(moved[inside].round().astype(int).T[::-1])]
         kept[here] = found & found_again & inside & (length(back - places[here]) < RETURN)
         rays[here] = crops.rays(face, moved)
     return Sight(sight.tracks[kept], rays[kept])
@@ -138,7 +146,7 @@ def _fresh_corners(sight: Sight, pictures: np.ndarray, crops: Crops) -> np.ndarr
     (faces, places), gap, fresh = crops.find(sight.rays), max(crops.size // APART, 3), [sight.rays[:0]]
     margin = math.ceil(crops.size / 2 - crops.focal)
     for face, picture in enumerate(pictures):
-        free = np.pad(np.ones((crops.size - 2 * margin,) * 2, np.uint8), margin)
+        free = np.pad(np.ones((crops.size - 2 * margin,) * 2, np.uint8), margin) & crops.usable[face]
         for place in (taken := places[faces == face].round().astype(int).tolist()):
             cv2.circle(free, place, gap, 0, -1)
         if len(taken) < CORNERS:

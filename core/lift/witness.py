@@ -27,7 +27,7 @@ class Witness:
 
     @cached_property
     def planes(self) -> np.ndarray:
-        return _planes(resize(invert(self.distance), min(PLANE_ROWS, len(self.distance))))
+        return local_planes(resize(invert(self.distance), min(PLANE_ROWS, len(self.distance))))
 
     def __call__(self, points: np.ndarray, viewer: np.ndarray | None = None) -> np.ndarray:
         """For [N, 3] points that are seen from `viewer`, [2, N]: the verdict, and the flat index of the pixel."""
@@ -59,7 +59,7 @@ def slopes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return east / np.cos(latitudes(len(values)), dtype=np.float32)[:, None].clip(min=0.2), south
 
 
-def _planes(inverse: np.ndarray) -> np.ndarray:
+def local_planes(inverse: np.ndarray) -> np.ndarray:
     """[H, 2H, 3]: at each pixel, the vector whose product with a point of the surface's plane is 1."""
     rays, longitude = panorama_rays(len(inverse)), longitudes(inverse.shape[1])
     eastward = np.stack([-np.sin(longitude), 0 * longitude, np.cos(longitude)], -1, dtype=np.float32)
