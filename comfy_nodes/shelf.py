@@ -37,7 +37,7 @@ def make_shelf(memory: int = host.WORKING_MEMORY, **choices: str) -> "Shelf":
         if choice == DEFAULT:  # one that was put there under its own name will do
             repository = models.MODELS[name].repository
             if (choice := Path(repository).name) not in entries and not models.find(name):
-                cure = f"Download the files of huggingface.co/{repository} into models/panoroam/{choice}"
+                cure = f"Put {models.by_hand(name, f'models/{KIND}')}"
                 raise InputError(f"The {name} model", "is not on this machine", cure)
         elif choice != NONE and choice not in entries:
             raise InputError(choice, "is not in models/panoroam", "Choose one from the list")

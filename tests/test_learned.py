@@ -78,7 +78,7 @@ def test_a_prompt_becomes_a_scene(tmp_path, monkeypatch):
 
 def test_a_generated_panorama_outlives_a_later_failure(tmp_path, monkeypatch):
     monkeypatch.setenv("PANOROAM_CACHE", str(tmp_path))
-    with vlm_server(monkeypatch, "", 500):
+    with vlm_server(monkeypatch, "", 401):
         result = command("scene", prompt="a room", objects="server", pano_width=128, pano_steps=1, out=tmp_path / "out")
     (kept,) = tmp_path.iterdir()
     assert (result.exit_code, Image.open(kept).size) == (2, (128, 64))

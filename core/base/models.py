@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError, first_line
+from . import hub
+from .errors import InputError
+from .memory import out_of_memory
 from .settings import look_up
 
 FOLDERS_VARIABLE, CACHE_VARIABLE = "PANOROAM_MODELS", "PANOROAM_CACHE"
@@ -74,25 +75,23 @@ def cache_folder() -> Path:
     return Path(os.environ.get(CACHE_VARIABLE) or Path.home() / ".cache/panoroam")
 
 
-def find(name: str) -> Path | None:
-    """In the folders of PANOROAM_MODELS, laid out as on the hub, and then in the hub's cache. Never downloads."""
-    from huggingface_hub import try_to_load_from_cache
+def _folders() -> list[Path]:
+    listed = filter(None, os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep))
+    return [*(Path(folder).expanduser() for folder in listed), cache_folder() / "models"]
 
+
+def find(name: str) -> Path | None:
+    """In the models' folders, laid out as on the hub, and then in the hub's cache. Never downloads."""
     model: Download = look_up("model", name, MODELS)
     places = [Path(model.repository, model.file), Path(Path(model.repository).name, model.file)]
     if model.file:
-        places += [Path(model.file)] + [Path(Path(model.file).name)] * (
-            name not in ("tokenizer", "wan")
-        )  # any model's is so named
-    folders = filter(None, os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep))
-    for path in ((folder / place).expanduser() for folder in folders for place in places):
+        distinct = name not in ("tokenizer", "wan")  # any model's files have those two names
+        places += [Path(model.file)] + [Path(Path(model.file).name)] * distinct
+    for path in (folder / place for folder in _folders() for place in places):
         if path.is_file() if model.file else path.is_dir():
             return path
-    for marker in [model.file] if model.file else ["config.json", "model_index.json", "open_clip_config.json"]:
-        if isinstance(cached := try_to_load_from_cache(model.repository, marker), str):
-            path = Path(cached) if model.file else Path(cached).parent
-            return path if _is_whole(path, model) else None
-    return None
+    cached = hub.cached(model.repository, model.file)
+    return cached if cached and _is_whole(cached, model) else None
 
 
 def _is_whole(folder: Path, model: Download) -> bool:
@@ -105,9 +104,16 @@ def _is_whole(folder: Path, model: Download) -> bool:
     return True
 
 
+def by_hand(name: str, folder: str | None = None) -> str:
+    """Which files to bring from another machine, and where they go."""
+    model = MODELS[name]
+    place = Path(folder or _folders()[0], Path(model.repository).name, Path(model.file).parent)
+    return f"{', '.join(model.patterns)} from huggingface.co/{model.repository} into {place}"
+
+
 def require(*names: str) -> None:
     if missing := [name for name in names if not find(name)]:
-        cure = f"Run `panoroam models fetch {' '.join(missing)}`, or set {FOLDERS_VARIABLE} to a folder that has them"
+        cure = f"Run `panoroam models fetch {' '.join(missing)}`, or put {'; '.join(map(by_hand, missing))}"
         raise InputError(", ".join(missing), "no such model is on this machine", cure)
 
 
@@ -119,19 +125,14 @@ def locate(name: str, chosen: str | Path | None = None) -> Path:
 
 def size_on_hub(name: str) -> int:
     """Bytes."""
-    from huggingface_hub import model_info
-
     with _asking_hub(name) as model:
-        files = model_info(model.repository, files_metadata=True).siblings or []
-        return sum(file.size or 0 for file in files if any(fnmatch(file.rfilename, p) for p in model.patterns))
+        return sum(hub.sizes(model.repository, model.patterns).values())
 
 
 def fetch(name: str) -> Path:
-    """Into the hub's cache, which keeps what is already there. A broken download is never taken for a whole one."""
-    from huggingface_hub import snapshot_download
-
+    """Into the hub's cache, which keeps what is already there."""
     with _asking_hub(name) as model:
-        return Path(snapshot_download(model.repository, allow_patterns=model.patterns), model.file)
+        return hub.download(model.repository, model.patterns) / model.file
 
 
 @contextmanager
@@ -143,16 +144,22 @@ def loading(source: str | Path, kind: str) -> Iterator[None]:
         raise
     except Exception as error:  # each library fails in its own ways
         cure = "Check the folder or hub id; if a download was cut short, fetch it again, with --again"
-        if type(error).__name__ == "OutOfMemoryError":  # torch's, which this file does not import
-            cure = "Close other programs, choose a smaller model, or use --device cpu"
-        raise InputError(source, f"cannot be loaded as {kind} ({first_line(error)})", cure) from error
+        if out_of_memory(error):
+            cure = "Close other programs that use the GPU, choose a smaller model, or run on the CPU"
+        raise InputError(source, f"cannot be loaded as {kind} ({hub.complaint(error)})", cure) from None
+
+
+@contextmanager
+def fetching(subject: str, cure: str) -> Iterator[None]:
+    """The cause is not chained, here or in `loading`: ComfyUI logs the chain, and it can hold a key."""
+    try:
+        yield
+    except Exception as error:  # from the hub's client, its HTTP library or the disk
+        raise InputError(subject, f"could not be fetched ({hub.complaint(error)})", cure) from None
 
 
 @contextmanager
 def _asking_hub(name: str) -> Iterator[Download]:
     model: Download = look_up("model", name, MODELS)
-    try:
+    with fetching(name, f"Try again, which resumes; or put {by_hand(name)}"):
         yield model
-    except Exception as error:  # from the hub's client, its HTTP library or the disk
-        cure = f"Try again, or download it from huggingface.co/{model.repository} into a folder of {FOLDERS_VARIABLE}"
-        raise InputError(name, f"could not be fetched ({first_line(error)})", cure) from error

@@ -1,14 +1,16 @@
 """The models of a scene: each is loaded when its stage asks for it, and freed when the stage drops it."""
 
 import gc
+import glob
 import os
 import re
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 
-from ..base import models
+from ..base import hub, models
 from ..base.errors import InputError
 from ..base.notes import logger
 from ..base.progress import Progress, silent
@@ -24,6 +26,7 @@ from ..inpaint.upscale import Upscaler, load_upscaler
 from ..panorama.generate import KLEIN, Generator
 
 NONE = "none"  # in place of a LoRA, or of the depth model where it is optional
+OPEN_CLIP_WEIGHTS = "open_clip_model.safetensors", "open_clip_pytorch_model.bin"
 HUB_ID = re.compile(r"(\w[\w.-]*/[\w.-]+)(?:/(.+))?")  # owner/name, and for a single file its place
 
 
@@ -38,8 +41,9 @@ class Shelf:
         """Before long work. Only the depth model, which is small and freely licensed, is fetched unasked."""
         for name in self.chosen.keys() & {*names, "adapter", "lora"}:
             if self.chosen[name] != NONE and not Path(source := self._resolve(name)).exists():
-                with models.loading(source, f"the {name} model"):
-                    _require_on_hub(source)
+                with _fetching(source):
+                    if not hub.cached(source):
+                        hub.sizes(source, [])  # only to hear whether it is there
         names = tuple(name for name in dict.fromkeys(names) if name not in self.chosen)
         models.require(*(name for name in names if name != "depth"))
         if "depth" in names and not models.find("depth"):
@@ -48,8 +52,8 @@ class Shelf:
             try:
                 models.fetch("depth")
             except InputError as error:
-                cure = "Run `panoroam models fetch depth` when online; or add --depth FILE, or --depth ground"
-                cure += " (with the motion fill, also --depth-model none)"
+                cure = f"Run `panoroam models fetch depth` when online; or put {models.by_hand('depth')}; "
+                cure += "or add --depth FILE, or --depth ground (with the motion fill, also --depth-model none)"
                 raise InputError("depth model", error.args[1], cure) from error
 
     def clear(self) -> None:
@@ -63,7 +67,7 @@ class Shelf:
     def describer(self, server: bool) -> Describer:
         if not server:
             return LocalDescriber.load(self._source("vlm"), self.device, self.progress)
-        describer = ServerDescriber.from_environment()
+        describer = ServerDescriber.from_environment(self.progress)
         self.used["vlm"] = f"{describer.model}, on a server"
         return describer
 
@@ -97,7 +101,7 @@ class Shelf:
         return self._resolve(name)
 
     def _resolve(self, name: str) -> str:
-        """A path, or the hub id that the user gave, which the libraries download."""
+        """A path, or the hub id of a folder that transformers or diffusers will download."""
         given, single = Path(self.chosen[name]), name == "adapter" or bool(models.MODELS[name].file)
         if given.is_file() if single else given.is_dir():
             return os.fspath(given.absolute())
@@ -105,18 +109,26 @@ class Shelf:
         if not match or bool(match[2]) != single or Path(given.parts[0]).exists():
             forms = "a file, or OWNER/NAME/FILE on the hub" if single else "a folder, or OWNER/NAME on the hub"
             raise InputError(given, f"no such {'file' if single else 'folder'}", f"Give the {name} model as {forms}")
-        if not single:
-            return match[1]
-        from huggingface_hub import hf_hub_download
+        repository, file = match[1], match[2]
+        if file:
+            with _fetching(repository, file):
+                return os.fspath(hub.cached(repository, file) or hub.download(repository, [glob.escape(file)]) / file)
+        return _open_clip_folder(repository) if name == "labeller" else repository
 
-        with models.loading(given, f"the {name} model"):
-            return hf_hub_download(match[1], match[2])
+
+def _fetching(repository: str, files: str = "its files") -> AbstractContextManager[None]:
+    offline = f"download {files} from huggingface.co/{repository} into any folder, and give that path"
+    return models.fetching(repository, f"Check the name and try again; or {offline}")
 
 
-def _require_on_hub(repository: str) -> None:
-    from huggingface_hub import model_info, snapshot_download
-
+def _open_clip_folder(repository: str) -> str:
+    """Given an id, open_clip has transformers ask for a config.json, which its models lack; that fails on mirrors."""
     try:
-        snapshot_download(repository, local_files_only=True)
-    except FileNotFoundError:
-        model_info(repository)
+        with _fetching(repository):
+            weights = min(hub.sizes(repository, OPEN_CLIP_WEIGHTS) or OPEN_CLIP_WEIGHTS)  # of both, the safetensors
+            return os.fspath(hub.download(repository, ["*.json", "*.txt", "*.model", weights]))
+    except InputError:
+        folder = hub.cached(repository)
+        if folder and any((folder / name).exists() for name in OPEN_CLIP_WEIGHTS):
+            return os.fspath(folder)
+        raise
