@@ -17,8 +17,8 @@ from ..core.base.store import fingerprint_weights
 from ..core.omniroam.attention import Attend, attend
 from ..core.omniroam.checkpoint import read_checkpoint, require_stage
 from ..core.omniroam.cost import network_memory
-from ..core.omniroam.model import Model, full_context
-from ..core.omniroam.network import Conditions, Network
+from ..core.omniroam.model import Model, full_context, width_advice
+from ..core.omniroam.network import CHUNK_TOKENS, Conditions, Network
 from ..core.omniroam.solver import as_trained
 from ..core.omniroam.spec import PIXELS_PER_LATENT, Spec
 
@@ -96,12 +96,14 @@ def as_model(patcher: model_patcher.ModelPatcher, stage: Stage) -> Model:
 
     @contextmanager
     def running(working_memory: int) -> Iterator[Network]:
-        model_management.load_models_gpu([patcher], memory_required=working_memory)
-        patcher.pre_run()
-        try:
-            yield patcher.model.diffusion_model
-        finally:
-            patcher.cleanup()
+        with width_advice(stage):
+            model_management.load_models_gpu([patcher], memory_required=working_memory)
+            patcher.model.diffusion_model.chunk.size = CHUNK_TOKENS  # it outlives the run in which memory was short
+            patcher.pre_run()
+            try:
+                yield patcher.model.diffusion_model
+            finally:
+                patcher.cleanup()
 
     attention = _attention(patcher.model_options.get("transformer_options", {}))
     identity = spec, patcher.model.identity, patcher.patches, patcher.model.get_dtype(), dtype, attention

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from comfy import model_management
 
+from ..core.base.errors import require_finite
+from ..core.base.memory import memory_advice
 from ..core.base.settings import PaintSettings
 from ..core.inpaint.upscale import Upscaler
 from ..core.panorama.panorama import to_bytes
@@ -26,6 +28,7 @@ class HostPainter:
     settings: PaintSettings
     size: int
 
+    @memory_advice("The inpainting model", "Lower the size, or use the classical fill")
     def __call__(self, images: np.ndarray, masks: np.ndarray, prompts: Sequence[str], motion: np.ndarray) -> np.ndarray:
         settings, painted = self.settings, []
         negative = self._encode("")
@@ -34,7 +37,9 @@ class HostPainter:
             inputs = nodes.InpaintModelConditioning().encode(self._encode(prompt), negative, picture, self.vae, region)
             sampling = settings.seed, settings.steps, settings.guidance if prompt else 1.0, "euler", "simple"
             (latent,) = nodes.common_ksampler(self.model, *sampling, *inputs)
-            painted.append(to_bytes(nodes.VAEDecode().decode(self.vae, latent)[0][0, ..., :3].float().cpu().numpy()))
+            (pixels,) = nodes.VAEDecode().decode(self.vae, latent)
+            require_finite(pixels, "The inpainting model")
+            painted.append(to_bytes(pixels[0, ..., :3].float().cpu().numpy()))
         return np.stack(painted)
 
     def _encode(self, prompt: str) -> Any:

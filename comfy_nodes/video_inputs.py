@@ -137,6 +137,7 @@ class WalkConditioning(io.ComfyNode):
         from ..core.jobs.rig import choose_width
         from ..core.jobs.roam import encode_lead_in, lead_in, plan_clips
         from ..core.omniroam.cost import codec_memory
+        from ..core.omniroam.model import width_advice
         from .native_model import WALK, spec_of
         from .video_host import as_codec, starting_point
 
@@ -148,7 +149,8 @@ class WalkConditioning(io.ComfyNode):
         width, codec = choose_width(spec, width or None), as_codec(vae, model.load_device)
         codec.tick = host.check_cancelled
         model_management.free_memory(codec_memory(codec, width), codec.device)
-        source = encode_lead_in(lead_in(starting_point(panorama, video), spec, width), codec, spec)
+        with width_advice("preview"):
+            source = encode_lead_in(lead_in(starting_point(panorama, video), spec, width), codec, spec)
         walk = {WALK: (source, clips[0].conditions())}
         conditioned = (conditioning_set_values(side, walk) for side in (positive, negative))
         return io.NodeOutput(*conditioned, {"samples": torch.zeros(source.shape)})

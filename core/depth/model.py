@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from ..base.errors import InputError
+from ..base.errors import InputError, require_finite
+from ..base.memory import Portion, memory_advice
 from ..base.models import LOCAL_CODE_ONLY, loading
 
 BATCH = 4
@@ -24,9 +25,11 @@ class DepthModel(Protocol):
 class HubDepth:
     """A Depth Anything or DPT model, through transformers."""
 
+    @memory_advice("The depth model")
     def __init__(self, network: Any, processor: Any, device: torch.device) -> None:
         self.network, self.processor, self.device = network.to(device).eval(), processor, device
         self.kind = "depth" if getattr(network.config, "depth_estimation_type", "") == "metric" else "disparity"
+        self.batch = Portion(BATCH)
 
     @classmethod
     def load(cls, source: str, device: torch.device) -> "HubDepth":
@@ -40,11 +43,13 @@ class HubDepth:
         return cls(network, processor, device)
 
     @torch.no_grad()
+    @memory_advice("The depth model")
     def __call__(self, views: Tensor, fov: float) -> Tensor:
-        maps = []
-        for batch in views.split(BATCH):
-            pictures = list(batch.clamp(0, 1).mul(255).round().byte().numpy())
+        def predict(part: slice) -> Tensor:
+            pictures = list(views[part].clamp(0, 1).mul(255).round().byte().numpy())
             pixels = self.processor(images=pictures, return_tensors="pt").pixel_values
             found = self.network(pixels.to(self.device, self.network.dtype)).predicted_depth.float()
-            maps.append(interpolate(found[:, None], views.shape[1:3], mode="bilinear")[:, 0].cpu())
-        return torch.cat(maps)
+            require_finite(found, "The depth model")  # one such view would otherwise pass for sky
+            return interpolate(found[:, None], views.shape[1:3], mode="bilinear")[:, 0].cpu()
+
+        return torch.cat(self.batch.batches(len(views), predict))

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..base.errors import InputError, require_finite
+from ..base.memory import Portion, memory_advice
 from ..base.models import loading
 from ..base.notes import logger
 from ..base.progress import Progress
@@ -18,6 +19,8 @@ from ..base.weights import read_weights
 
 OCTAVES, HIDDEN, RANK = 10, 256, 8
 ADAPTED = ["to_q", "to_k", "to_v", "to_out.0"]
+BATCH = 6  # the faces of a cube
+CURE = "Close other programs that use the GPU, use the classical fill, or run on the CPU"
 NO_ADAPTER = "No motion adapter was given, and none has been published: the fill is the base inpainting model's."
 
 
@@ -94,12 +97,14 @@ class MotionPainter:
     def __post_init__(self) -> None:
         from diffusers import DPMSolverMultistepScheduler
 
+        self.batch = Portion(BATCH)
         self.size = min(512, self.pipeline.unet.config.sample_size * self.pipeline.vae_scale_factor)
         self.pipeline.set_progress_bar_config(disable=True)
         if self.settings.fast_solver:
             self.pipeline.scheduler = DPMSolverMultistepScheduler.from_config(self.pipeline.scheduler.config)
 
     @classmethod
+    @memory_advice("The inpainter", CURE)
     def load(
         cls, source: str, adapter: Path | None, settings: PaintSettings, device: torch.device, tick: Progress
     ) -> "MotionPainter":
@@ -110,13 +115,24 @@ class MotionPainter:
         return cls(pipeline.to(device), encoder, settings, tick)
 
     @torch.no_grad()
+    @memory_advice("The inpainter", CURE)
     def __call__(self, images: np.ndarray, masks: np.ndarray, prompts: Sequence[str], motion: np.ndarray) -> np.ndarray:
-        pipeline, settings = self.pipeline, self.settings
-        guided = any(prompts) and settings.guidance > 1  # with no prompt, both passes would be the same
-        sides = pipeline.encode_prompt(list(prompts), pipeline.device, 1, guided)
+        pipeline = self.pipeline
+        guided = any(prompts) and self.settings.guidance > 1  # with no prompt, both passes would be the same
+        sides = pipeline.encode_prompt(list(prompts), pipeline.device, 1, guided)[: 1 + guided]
         if self.encoder:
             moved = self.encoder(torch.from_numpy(motion).to(pipeline.device))
-            sides = [None if side is None else side + moved.to(side) for side in sides]
+            sides = [side + moved.to(side) for side in sides]
+        painted = self.batch.batches(
+            len(images), lambda part: self._paint(images[part], masks[part], *(side[part] for side in sides))
+        )
+        return np.concatenate(painted)
+
+    def _paint(
+        self, images: np.ndarray, masks: np.ndarray, wanted: Tensor, unwanted: Tensor | None = None
+    ) -> np.ndarray:
+        """Each face draws its own noise, so that it does not matter which others are in its batch."""
+        pipeline, settings = self.pipeline, self.settings
 
         def after_step(_: Any, step: int, timestep: Any, state: dict[str, Tensor]) -> dict[str, Tensor]:
             self.tick("Painting", step + 1, pipeline.num_timesteps)
@@ -124,16 +140,17 @@ class MotionPainter:
             return state
 
         painted = pipeline(
-            prompt_embeds=sides[0],
-            negative_prompt_embeds=sides[1],
+            prompt_embeds=wanted,
+            negative_prompt_embeds=unwanted,
             image=torch.from_numpy(images).movedim(-1, 1) / 255,
             mask_image=torch.from_numpy(masks)[:, None].float(),
             height=self.size,
             width=self.size,
             num_inference_steps=settings.steps,
-            guidance_scale=settings.guidance if guided else 1.0,
-            generator=torch.Generator().manual_seed(settings.seed),
+            guidance_scale=1.0 if unwanted is None else settings.guidance,
+            generator=[torch.Generator().manual_seed(settings.seed) for _ in images],
             callback_on_step_end=after_step,
             output_type="np",
         ).images
+        require_finite(torch.from_numpy(painted), "The inpainter's VAE")
         return np.rint(painted * 255).astype(np.uint8)

@@ -1,6 +1,7 @@
 """Super-resolution of panoramas, in tiles that wrap round the seam and over the poles."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..base.errors import InputError, require_finite
+from ..base.memory import Portion, memory_advice
 from ..base.models import loading
 from ..base.progress import Progress, silent, track
 from ..base.weights import read_weights
@@ -17,9 +19,10 @@ from ..panorama.panorama import to_bytes
 from ..sphere.images import resize, wrap_pad
 
 Upscaler = Callable[[Tensor], Tensor]  # [1, 3, H, W] in 0..1 to a whole multiple of that size
-TILE, MARGIN = 256, 32
+TILE, MIN_TILE, MARGIN = 256, 32, 32
 
 
+@memory_advice("The upscaler")
 def load_upscaler(path: Path, device: torch.device) -> Upscaler:
     from spandrel import ImageModelDescriptor, ModelLoader, canonicalize_state_dict
 
@@ -33,6 +36,7 @@ def load_upscaler(path: Path, device: torch.device) -> Upscaler:
 
 
 @torch.no_grad()
+@memory_advice("The upscaler")
 def upscale(
     image: np.ndarray, upscaler: Upscaler, factor: int = 2, where: np.ndarray | None = None, progress: Progress = silent
 ) -> np.ndarray:
@@ -41,13 +45,24 @@ def upscale(
     result, padded = resize(image, factor * len(image)).copy(), wrap_pad(image, margin)
     corners = product(range(0, len(image), tile), range(0, image.shape[1], tile))
     wanted = [(v, u) for v, u in corners if where is None or where[v : v + tile, u : u + tile].any()]
+    portion = Portion(tile, MIN_TILE)
     for v, u in track(wanted, "Upscaling", progress):
         piece = padded[v : v + tile + 2 * margin, u : u + tile + 2 * margin]
-        large = upscaler(torch.tensor(piece).movedim(-1, 0)[None] / 255)[0].float().cpu()
-        require_finite(large, "The upscaler")
-        size = factor * piece.shape[1], factor * piece.shape[0]
-        fitted, inner = cv2.resize(large.movedim(0, -1).numpy(), size, interpolation=cv2.INTER_AREA), factor * margin
-        result[factor * v : factor * (v + tile), factor * u : factor * (u + tile)] = to_bytes(
-            fitted[inner:-inner, inner:-inner]
-        )
+        large = portion.run(partial(_enlarge, piece, upscaler, factor, margin))
+        result[factor * v : factor * (v + tile), factor * u : factor * (u + tile)] = large
     return result
+
+
+def _enlarge(piece: np.ndarray, upscaler: Upscaler, factor: int, margin: int, side: int) -> np.ndarray:
+    """What lies within the piece's margin, in parts of `side` that each have such a margin too."""
+
+    def part(v: int, u: int) -> np.ndarray:
+        small = piece[v : v + side + 2 * margin, u : u + side + 2 * margin]
+        large = upscaler(torch.tensor(small).movedim(-1, 0)[None] / 255)[0].float().cpu()
+        require_finite(large, "The upscaler")
+        size, inner = (factor * small.shape[1], factor * small.shape[0]), factor * margin
+        fitted = cv2.resize(large.movedim(0, -1).numpy(), size, interpolation=cv2.INTER_AREA)
+        return to_bytes(fitted[inner:-inner, inner:-inner])
+
+    rows, columns = (range(0, length - 2 * margin, side) for length in piece.shape[:2])
+    return np.vstack([np.hstack([part(v, u) for u in columns]) for v in rows])

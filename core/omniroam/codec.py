@@ -1,4 +1,4 @@
-"""Wan 2.1's video autoencoder as a stream: memory does not grow with length, and frames appear as latents arrive."""
+"""Wan 2.1's video autoencoder as a stream: GPU memory does not grow with length, and frames come as latents do."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import product
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..base.errors import InputError
+from ..base.memory import Portion
 from ..base.store import fingerprint_weights
 from ..base.weights import read_weights
 from .codec_layers import HalveTime, Layer, Layers
@@ -25,12 +26,14 @@ MAX_VALUES = 5 * 10**7  # frames go through a layer together up to this size; th
 class Codec:
     """Pixels are [frames, 3, H, W] in -1..1. Latents are [1, 16, frames, H / 8, W / 8], normalised, on the CPU.
 
-    `tick` is called before each layer runs, so that a long pass can be cancelled.
+    `tick` is called before each layer runs, so that a long pass can be cancelled. Once memory has run out, fewer frames
+    go through a layer together, and the layers keep their past frames on the host.
     """
 
     def __init__(self, weights: dict[str, Tensor], subject: str | Path, device: torch.device, dtype: torch.dtype):
         self.weights, self.device, self.dtype = weights, device, dtype
         self.tick: Callable[[], None] = lambda: None
+        self.values = Portion(MAX_VALUES, MAX_VALUES // 4)
         try:
             shapes = Layers(weights, torch.device("meta"), dtype)
             fits = shapes.encoder() and shapes.decoder(False) and len(weights["conv2.weight"]) == len(LATENT_MEAN)
@@ -77,15 +80,26 @@ class Codec:
 
     def decode(self, latents: Iterable[Tensor], wrap: bool) -> Iterator[Tensor]:
         """Pieces of latents to pieces of pixels, on the device. `wrap` makes neighbours of left and right."""
-        layers, (mean, std) = self._layers().decoder(wrap), _statistics()
+        layers, seen, (mean, std) = list[Layer](), list[Tensor](), _statistics()
+
+        def newest(size: int) -> list[Tensor]:
+            """A failure leaves the layers half way through a frame, so new ones go over the clip again."""
+            nonlocal layers
+            due, running, layers = seen[-1:] if layers else seen, layers or self._layers().decoder(wrap), []
+            for x in due:
+                pixels = list(self._run(running, x.to(self.device, self.dtype)))
+            layers = running
+            return pixels
+
         for piece in latents:
-            for x in (piece.cpu().movedim(1, -1) * std + mean).to(self.device, self.dtype).split(1, 1):
-                for pixels in self._run(layers, x):
+            for x in (piece.cpu().movedim(1, -1) * std + mean).split(1, 1):
+                seen.append(x)
+                for pixels in self.values.run(newest):
                     yield pixels[0].movedim(-1, 1).float().clamp(-1, 1)
 
     def _layers(self) -> Layers:
         """Afresh for each pass: they hold its history, and leave the device when it ends."""
-        return Layers(self.weights, self.device, self.dtype)
+        return Layers(self.weights, self.device, self.dtype, past_on_host=self.values.size < MAX_VALUES)
 
     def _inward(self, pixels: Tensor) -> Tensor:
         return pixels.to(self.device, self.dtype).movedim(1, -1)[None]
@@ -96,7 +110,7 @@ class Codec:
 
     def _run(self, layers: list[Layer], x: Tensor) -> Iterator[Tensor]:
         for index, layer in enumerate(layers):
-            at_once = max(1, MAX_VALUES // (x.shape[2] * x.shape[3] * max(x.shape[4], layer.channels)))
+            at_once = max(1, self.values.size // (x.shape[2] * x.shape[3] * max(x.shape[4], layer.channels)))
             if x.shape[1] > at_once:
                 for piece in x.split(at_once, 1):
                     yield from self._run(layers[index:], piece)

@@ -24,6 +24,8 @@ class Layer:
 class Conv(Layer):
     """Causal in time, after an optional norm and SiLU."""
 
+    past_on_host = False  # slower, and frees most of the device's memory that decoding takes
+
     def __init__(self, weight: Tensor, bias: Tensor, gamma: Tensor | None = None, wrap: bool = False) -> None:
         self.weight, self.bias, self.gamma = weight, bias, gamma
         self.channels, self.memory = len(weight), weight.shape[2] - 1
@@ -39,8 +41,8 @@ class Conv(Layer):
             x = _wrapped(x)
         if self.memory:
             frames = [*(self.past or [torch.zeros_like(x[:, :1])] * self.memory), *x.split(1, 1)]
-            self.past = frames[-self.memory :]
-            x = torch.cat(frames, 1)
+            self.past = [frame.cpu() if self.past_on_host else frame for frame in frames[-self.memory :]]
+            x = torch.cat([frame.to(x.device) for frame in frames], 1)
         margin = self.weight.shape[3] // 2
         return _convolve(x, self.weight, self.bias, padding=(0, margin, 0 if self.wrap else margin))
 
@@ -124,6 +126,7 @@ class Layers:
     weights: dict[str, Tensor]
     device: torch.device
     dtype: torch.dtype
+    past_on_host: bool = False
 
     def encoder(self) -> list[Layer]:
         body = [*self._stack("encoder.downsamples", False), *self._stack("encoder.middle", False)]
@@ -159,7 +162,9 @@ class Layers:
     def _conv(self, name: str, norm: str | None = None, wrap: bool = False) -> Conv:
         weight, bias = (self.weights[f"{name}.{part}"].to(self.device, self.dtype) for part in ("weight", "bias"))
         weight = (weight if weight.ndim == 5 else weight[:, :, None]).contiguous(memory_format=torch.channels_last_3d)
-        return Conv(weight, bias, self._gamma(norm) if norm else None, wrap)
+        conv = Conv(weight, bias, self._gamma(norm) if norm else None, wrap)
+        conv.past_on_host = self.past_on_host
+        return conv
 
     def _gamma(self, name: str) -> Tensor:
         return self.weights[f"{name}.gamma"].to(self.device, self.dtype).flatten()

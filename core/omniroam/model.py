@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ..base.errors import InputError
+from ..base.memory import memory_advice
 from ..base.store import fingerprint_weights
 from .attention import Attend, attend
 from .checkpoint import Checkpoint
@@ -40,18 +41,24 @@ def full_context(context: Tensor, spec: Spec) -> Tensor:
     return pad(context, (0, 0, 0, spec.text_rows - context.shape[1]))
 
 
+def width_advice(stage: str) -> AbstractContextManager[None]:
+    width = "refine's width" if stage == "refine" else "the width"
+    return memory_advice(stage.capitalize(), f"Lower {width}, or close other programs that use the GPU")
+
+
 def load_model(checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, compiled: bool = False) -> Model:
     """The weights are on the device only while it runs."""
 
     @contextmanager
     def running(working_memory: int) -> Iterator[Network]:
-        network = checkpoint.network(device, dtype)
-        if compiled:
-            network.compile_blocks()
-        try:
-            yield network
-        finally:
-            network.to("meta")
+        with width_advice(checkpoint.spec.stage):
+            network = checkpoint.network(device, dtype)
+            if compiled:
+                network.compile_blocks()
+            try:
+                yield network
+            finally:
+                network.to("meta")
 
     identity = checkpoint.spec, fingerprint_weights(checkpoint.weights), dtype
     return Model(checkpoint.spec, identity, device, dtype, running)

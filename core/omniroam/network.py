@@ -15,12 +15,14 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 from torch.utils.checkpoint import checkpoint
 
+from ..base.memory import Portion
 from .attention import Attend, rotate, rotations
 from .attention import attend as fastest_attention
 from .spec import Spec
 
 EPS = 1e-6
 CHUNK_TOKENS = 32_768  # work on each token alone is done in pieces of about this many, which bounds its memory
+MIN_CHUNK_TOKENS = 2048  # about a frame
 
 Text = list[tuple[Tensor, Tensor]]  # for each block, the prompt's keys and values
 Recall = Callable[[int, Tensor, Tensor], tuple[Tensor, Tensor]]  # block, its keys and values -> those to attend to
@@ -47,6 +49,7 @@ class _Pass:
     rows: Tensor | None  # for each frame, the row of the stream that stands for it; None if each has its own
     attend: Attend
     recall: Recall | None
+    chunk: Portion
 
 
 class Attention(nn.Module):
@@ -94,8 +97,9 @@ class Block(nn.Module):
         if shared.rows is not None:
             x = x[:, shared.rows]
         u, turns = self.modulate(x, shift, scale), shared.turns[None]
-        q = _in_chunks(self.turned_queries, u[:, asked], turns[:, asked])
-        k, v = _heads_first(_in_chunks(self.turned_keys, u, turns)), _heads_first(self.self_attn.values(u))
+        q = _in_chunks(shared.chunk, self.turned_queries, u[:, asked], turns[:, asked])
+        k = _heads_first(_in_chunks(shared.chunk, self.turned_keys, u, turns))
+        v = _heads_first(self.self_attn.values(u))
         del u
         if shared.recall:
             k, v = shared.recall(self.index, k.to(v.dtype), v)  # autocast leaves normed keys in float32
@@ -111,7 +115,7 @@ class Block(nn.Module):
             read = _attend_frames(shared.attend, self.text_queries(x), *text[self.index])
             return self.feed_forward(x, read, shift, scale, gate)
 
-        return _in_chunks(piece, x)
+        return _in_chunks(shared.chunk, piece, x)
 
     def _modulation(self, shared: _Pass) -> tuple[Tensor, ...]:
         return (self.modulation.to(shared.modulation) + shared.modulation)[:, :, None, None].unbind(1)
@@ -157,6 +161,7 @@ class Network(nn.Module):
     def __init__(self, spec: Spec, operations: Any = nn, device: Any = None, dtype: torch.dtype | None = None) -> None:
         super().__init__()
         self.spec, dim, place = spec, spec.dim, {"device": device, "dtype": dtype}
+        self.chunk = Portion(CHUNK_TOKENS, MIN_CHUNK_TOKENS)
         kinds = "Linear", "LayerNorm", "RMSNorm", "Conv3d"
         layers = SimpleNamespace(**{kind: partial(getattr(operations, kind), **place) for kind in kinds})
         layers.parameter = lambda *shape: nn.Parameter(torch.zeros(shape, device=device, dtype=dtype))
@@ -217,7 +222,8 @@ class Network(nn.Module):
             speed = self.speed_token_proj(conditions.speed.to(latents))[:, None, None]
             speed = speed * self.speed_token_scale.to(latents)
         modulation = self.time_projection(time).unflatten(1, (6, -1))
-        shared = _Pass(modulation, turns, camera, speed, scene if spec.global_context else None, rows, attend, recall)
+        scene = scene if spec.global_context else None
+        shared = _Pass(modulation, turns, camera, speed, scene, rows, attend, recall, self.chunk)
 
         asked = [carried] * (spec.num_layers - 1) + [slice(wanted)]  # the last block answers only what is wanted
         x = rearrange(self.patch_embedding(latents[:, :, carried]), "b d f h w -> b f (h w) d").contiguous()
@@ -265,9 +271,14 @@ def _attend_frames(attend: Attend, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return attend(_heads_first(q), k, v).transpose(1, 2).reshape(*q.shape[:3], -1)
 
 
-def _in_chunks(work: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+def _in_chunks(chunk: Portion, work: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
     frames, tokens = tensors[0].shape[1:3]
-    count = min(frames, -(-frames * tokens // CHUNK_TOKENS))
-    if count == 1:
-        return work(*tensors)
-    return torch.cat([work(*parts) for parts in zip(*(x.tensor_split(count, 1) for x in tensors), strict=True)], 1)
+
+    def attempt(size: int) -> Tensor:
+        count = min(frames, -(-frames * tokens // size))
+        if count == 1:
+            return work(*tensors)
+        return torch.cat([work(*parts) for parts in zip(*(x.tensor_split(count, 1) for x in tensors), strict=True)], 1)
+
+    # Checkpointing runs a pass again for its gradient, and it must then be cut alike.
+    return attempt(CHUNK_TOKENS) if torch.is_grad_enabled() else chunk.run(attempt)

@@ -14,6 +14,7 @@ from torch import Tensor
 from ..base import models
 from ..base.errors import InputError, require_finite
 from ..base.files import atomic, reading
+from ..base.memory import memory_advice
 from ..base.progress import Progress, silent
 from ..base.store import locked
 from ..base.weights import read_weights
@@ -90,6 +91,7 @@ def embed_with_files(
 
 
 @torch.no_grad()
+@memory_advice("The text encoder")
 def run_umt5(
     prompts: list[str], encoder: Path, tokenizer: Path, device: torch.device, progress: Progress = silent
 ) -> list[Tensor]:

@@ -7,6 +7,7 @@ from importlib import import_module
 import torch
 from torch import Tensor
 
+from ...base.memory import out_of_memory
 from ..tiles import Tiles, bin_splats
 
 Compositor = Callable[[Tensor, Tiles], Tensor]  # [N, 9] ellipses -> [S, S, 4] colour over black, and coverage
@@ -46,6 +47,8 @@ def fault(name: str, device: torch.device) -> str | None:
             ours, reference = (image_and_gradient(which, ellipses, 16) for which in (name, "torch"))
             torch.testing.assert_close(ours, reference, atol=1e-2, rtol=1e-2)
     except Exception as error:  # missing packages, compilers and drivers all fail in their own ways
+        if out_of_memory(error):  # that passes, and the answer is kept for the life of the process
+            raise
         return f"{type(error).__name__}: {error}".splitlines()[0]
     return None
 
