@@ -14,10 +14,11 @@ from comfy.utils import ProgressBar
 from comfy_api.latest import Types
 from server import PromptServer
 
-from ..core.base.errors import InputError
+from ..core.base.errors import InputError, require_finite
 from ..core.base.notes import hearing_notes
 from ..core.base.progress import Item, Progress
 from ..core.splat.splats import Splats
+from .names import inside
 
 if TYPE_CHECKING:
     import numpy as np
@@ -87,6 +88,7 @@ def as_image(pixels: "np.ndarray") -> torch.Tensor:
 def as_panorama(images: torch.Tensor, subject: str = "panorama") -> "Panorama":
     from ..core.panorama.panorama import Panorama, to_bytes
 
+    require_finite(images, f"The model that made {subject!r}")  # or it would be black
     return Panorama.from_pixels(to_bytes(single_image(images, subject)), subject)
 
 
@@ -113,11 +115,11 @@ def input_files(*suffixes: str) -> list[str]:
 
 def input_file(name: str) -> Path:
     """A workflow is untrusted, so the name may not lead out of the input folder."""
-    folder = folder_paths.get_input_directory()
-    # Judged as text first: on Windows, merely resolving a network path contacts its server.
-    if Path(name).anchor or not folder_paths.is_within_directory(folder, str(Path(folder, name))):
-        raise InputError(name, "is outside ComfyUI's input folder", "Put the file there, and choose it from the list")
-    return Path(folder, name)
+    folder, cure = folder_paths.get_input_directory(), "Put the file there, and choose it from the list"
+    path = Path(folder, inside(name, "input", cure))
+    if not folder_paths.is_within_directory(folder, str(path)):  # through a link
+        raise InputError(name, "is outside ComfyUI's input folder", cure)
+    return path
 
 
 def fingerprint(name: str) -> tuple[int, int] | None:
@@ -136,7 +138,7 @@ def temporary_file(suffix: str) -> Path:
 
 def output_file(prefix: str, suffix: str) -> tuple[Path, str]:
     """The next free numbered name under the output folder, and its subfolder."""
-    if Path(prefix).anchor or ".." in Path(prefix).parts:
-        raise InputError(prefix, "leads outside ComfyUI's output folder", "Give a prefix such as panoroam/scene")
+    # Tidied too: with a slash at its end, ComfyUI would count from 1 every time, over the earlier files.
+    prefix = inside(prefix or "panoroam", "output", "Give a prefix such as panoroam/scene", f"_{suffix}")
     folder, name, counter, subfolder, _ = folder_paths.get_save_image_path(prefix, folder_paths.get_output_directory())
     return Path(folder, f"{name}_{counter:05}_{suffix}"), subfolder

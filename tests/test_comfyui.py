@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import av
@@ -167,14 +168,41 @@ def test_fitting_can_be_cancelled(server):
 
 def test_a_workflow_stays_inside_comfyuis_folders(server, box_files):
     shutil.copy(box_files[1], server.base / "outside.npy")
-    typed, linked, saving = from_files("a"), from_files("b"), from_files("../escaped")
+    typed, linked, escaping = from_files("a"), from_files("b"), from_files("../escaped")
     typed["9"]["inputs"]["file"] = "../outside.npy"
     (server.base / "input/link.npy").symlink_to(server.base / "outside.npy")
     linked["9"]["inputs"]["file"] = "link.npy"
     assert server.run(typed)[-1]["type"] == "rejected"
-    for prompt in (linked, saving):
+    for prompt in (linked, escaping):
         assert "outside ComfyUI's" in server.run(prompt)[-1]["data"]["exception_message"]
     assert not (server.base / "escaped").exists()
+
+
+def saving(prefix):
+    return {
+        "1": {"class_type": "LoadVideo", "inputs": {"file": "walk.mp4"}},
+        "2": {"class_type": "PanoRoamSaveVideo", "inputs": {"video": ["1", 0], "filename_prefix": prefix}},
+    }
+
+
+def test_no_prefix_replaces_a_file_or_leaves_the_output_folder(server, walk):
+    for prefix in "kept/walk", "kept/walk/", "kept\\walk", "kept/./walk/.":
+        succeed(server, saving(prefix))
+    assert sorted(file.name for file in (server.base / "output/kept").iterdir()) == [
+        f"walk_0000{number}_.mp4" for number in (1, 2, 3, 4)
+    ]
+    for prefix in "..\\walk", "C:walk", str(server.base / "walk"):
+        assert "outside ComfyUI's output" in server.run(saving(prefix))[-1]["data"]["exception_message"]
+
+
+def test_without_numba_the_nodes_load_and_those_that_need_it_say_so(walk, tmp_path, monkeypatch):
+    (tmp_path / "numba.py").write_text("raise ImportError('Numba needs NumPy 2.5 or less. Got NumPy 2.6.')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with serve(REPOSITORY / ".comfyui", REPOSITORY, tmp_path / "comfy") as broken:
+        shutil.copy(walk[0] / "walk.mp4", broken.base / "input")
+        succeed(broken, saving("walk"))
+        refusal = broken.run(quick("demo"))[-1]["data"]["exception_message"]
+    assert re.search("numba: this step needs it.*Got NumPy 2.6.*pip install --upgrade numba", refusal)
 
 
 @pytest.fixture(scope="module")
