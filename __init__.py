@@ -6,6 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .core.base.errors import InputError
     from .core.depth.estimate import estimate_depth
+    from .core.evaluation.autoencoder import eval_autoencoder
+    from .core.evaluation.scene import eval_scene
+    from .core.evaluation.scenes import eval_ablations, eval_prompts
+    from .core.evaluation.trajectories import eval_trajectories
+    from .core.evaluation.video import eval_video
     from .core.jobs.demo import demo
     from .core.jobs.export import export
     from .core.jobs.grow import grow
@@ -22,6 +27,12 @@ __all__ = [
     "Trajectory",
     "demo",
     "estimate_depth",
+    "eval_ablations",
+    "eval_autoencoder",
+    "eval_prompts",
+    "eval_scene",
+    "eval_trajectories",
+    "eval_video",
     "export",
     "grow",
     "lift",
@@ -41,6 +52,12 @@ _HOMES = {
     "Trajectory": "trajectory.trajectory",
     "demo": "jobs.demo",
     "estimate_depth": "depth.estimate",
+    "eval_ablations": "evaluation.scenes",
+    "eval_autoencoder": "evaluation.autoencoder",
+    "eval_prompts": "evaluation.scenes",
+    "eval_scene": "evaluation.scene",
+    "eval_trajectories": "evaluation.trajectories",
+    "eval_video": "evaluation.video",
     "pano": "jobs.pano",
     "export": "jobs.export",
     "grow": "jobs.grow",

@@ -11,7 +11,7 @@ from ..core.base.settings import (
     RoomSettings,
     VideoSettings,
 )
-from . import export, lift, models, render, scene, sharpen, train, video
+from . import evaluate, export, lift, models, render, scene, sharpen, train, video
 from .console import working
 from .options import Device, Folder, Force, group, run
 
@@ -58,9 +58,7 @@ def doctor(device: Device = "auto") -> None:
     raise typer.Exit(int(any(finding.broken for finding in findings)))
 
 
-evaluate = group("Measure results.", no_args_is_help=True)
-evaluate.command()(video.presets)
 app.add_typer(train.data, name="data")
 app.add_typer(train.train, name="train")
-app.add_typer(evaluate, name="eval")
+app.add_typer(evaluate.app, name="eval")
 app.add_typer(models.app, name="models")

@@ -1,0 +1,1 @@
+"""The two papers' measurements: of one result, and of many that are made for the purpose."""
