@@ -13,12 +13,14 @@ from ..core.base.settings import (
     GraphSettings,
     Objects,
     PanoSettings,
+    PictureSettings,
     Planner,
     Preset,
     RingSettings,
 )
 from .console import say
 from .options import Device, Folder, Force, by_preset, run
+from .picture import Exposure, Flatten, Heading, Layout, Level, Remove, Tripod
 
 
 def _model(meaning: str, form: str = "DIR|ID") -> Any:
@@ -36,7 +38,7 @@ DepthFile = Annotated[
     str | None,
     Option(
         metavar="FILE|ground",
-        help="A .npy in metres, a 16-bit PNG in millimetres or a white-is-near map; "
+        help="A .npy or EXR in metres, a 16-bit PNG in millimetres or a grey map; "
         "or `ground` for a flat floor under a dome.  [default: run the depth model]",
     ),
 ]
@@ -95,13 +97,20 @@ def pano(
 
 def scene(
     out: Folder,
-    panorama: Annotated[Path | None, Argument(metavar="[PANO]", help="A 2:1 picture; or --prompt or --photo.")] = None,
+    panorama: Annotated[Path | None, Argument(metavar="[PANO]", help="A 360 picture; or --prompt or --photo.")] = None,
     prompt: Prompt = None,
     photo: PhotoFile = None,
     fov: Fov = None,
     pitch: Pitch = None,
     preset: PresetName = DEFAULT_PRESET,
     seed: Annotated[int | None, by_preset("For all that is random.")] = None,
+    projection: Layout = PictureSettings.projection,
+    level: Level = PictureSettings.level,
+    heading: Heading = PictureSettings.heading,
+    tripod: Tripod = PictureSettings.tripod,
+    exposure: Exposure = PictureSettings.exposure,
+    remove: Remove = None,
+    flatten: Flatten = None,
     depth: DepthFile = None,
     depth_kind: Kind = DepthSettings.kind,
     camera_height: CameraHeight = DepthSettings.camera_height,
@@ -140,10 +149,17 @@ def scene(
 
 
 def plan(
-    panorama: Annotated[Path, Argument(metavar="PANO", help="A 2:1 equirectangular picture.")],
+    panorama: Annotated[Path, Argument(metavar="PANO", help="A 360 picture.")],
     out: Annotated[Path, Option(metavar="FILE", help="The path.json to write.")],
     graph_out: Annotated[Path | None, Option(metavar="FILE", help="Also write the scene graph, to edit.")] = None,
     preset: PresetName = DEFAULT_PRESET,
+    projection: Layout = PictureSettings.projection,
+    level: Level = PictureSettings.level,
+    heading: Heading = PictureSettings.heading,
+    tripod: Tripod = PictureSettings.tripod,
+    exposure: Exposure = PictureSettings.exposure,
+    remove: Remove = None,
+    flatten: Flatten = None,
     depth: DepthFile = None,
     depth_kind: Kind = DepthSettings.kind,
     camera_height: CameraHeight = DepthSettings.camera_height,

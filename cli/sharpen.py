@@ -5,9 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..core.base.settings import DepthSettings, VideoSettings
+from ..core.base.settings import DepthSettings, PictureSettings, VideoSettings
 from .console import say
 from .options import Force, run
+from .picture import Exposure, Heading, Layout, Level, Remove, Tripod
 from .scene import CameraHeight, Kind
 
 WIDEST = VideoSettings.limits("width")[1]
@@ -22,6 +23,12 @@ def sharpen(
     width: Annotated[int | None, Option(help=f"A multiple of 4.  [default: the panorama's, at most {WIDEST}]")] = None,
     depth_kind: Kind = DepthSettings.kind,
     camera_height: CameraHeight = DepthSettings.camera_height,
+    projection: Layout = PictureSettings.projection,
+    level: Level = PictureSettings.level,
+    heading: Heading = PictureSettings.heading,
+    tripod: Tripod = PictureSettings.tripod,
+    exposure: Exposure = PictureSettings.exposure,
+    remove: Remove = None,
     force: Force = False,
 ) -> None:
     """Enlarge a 360 video, with detail from the panorama that it starts from."""

@@ -11,6 +11,7 @@ from ..core.base.settings import (
     NEGATIVE_PROMPT,
     Enlarge,
     FirstStage,
+    PictureSettings,
     Preset,
     Shape,
     Solver,
@@ -19,13 +20,14 @@ from ..core.base.settings import (
 )
 from .console import say, working
 from .options import Device, Folder, Force, by_preset, run
+from .picture import Exposure, Heading, Layout, Level, Remove, Tripod
 
 
 def _file(meaning: str) -> object:
     return Option(metavar="FILE", help=f"{meaning}  [default: see `panoroam models`]")
 
 
-Source = Annotated[Path, Argument(metavar="PANO|VIDEO", help="A 2:1 panorama, or a 360 video to continue.")]
+Source = Annotated[Path, Argument(metavar="PANO|VIDEO", help="A panorama, or a 360 video to continue.")]
 Route = Annotated[
     str | None,
     Option(
@@ -62,6 +64,12 @@ def video(
     seeds: Annotated[int, Option(help="Make this many videos, from --seed upwards.")] = WalkSettings.seeds,
     speed: Speed = None,
     length: Annotated[float | None, Option(help="Metres, of a shape.  [default: one clip]")] = None,
+    projection: Layout = PictureSettings.projection,
+    level: Level = PictureSettings.level,
+    heading: Heading = PictureSettings.heading,
+    tripod: Tripod = PictureSettings.tripod,
+    exposure: Exposure = PictureSettings.exposure,
+    remove: Remove = None,
     refine_from: Annotated[FirstStage | None, Option(help="The stage to make and refine.  [default: preview]")] = None,
     final_speed: Annotated[float | None, Option(help=f"After refine.  [default: {WalkSettings.final_speed:g}]")] = None,
     segments: SegmentCount = None,

@@ -7,6 +7,7 @@ from .export import SplatExport
 from .graph import SceneGraphNode
 from .inputs import DemoRoom, DepthFromImage, DepthFromMoge, EstimateDepth, LoadDepth
 from .lift import VideoToSplats
+from .load import LoadPanorama
 from .outputs import RenderVideo, SaveVideo
 from .panorama import DecodePanorama, PlacePhoto, WrapModel
 from .scene import BuildSurface, FitSplats, MotionInpaint, PlanPath
@@ -20,6 +21,7 @@ class PanoRoam(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         inputs = [
             DemoRoom,
+            LoadPanorama,
             WrapModel,
             PlacePhoto,
             DecodePanorama,

@@ -5,8 +5,10 @@ from typing import Any, get_args
 import torch
 from comfy_api.latest import io, ui
 
+from ..core.base.errors import InputError
 from ..core.base.settings import GROUND, DepthKind, DepthSettings, RoomSettings
 from . import host
+from .load import source_of
 from .shelf import make_shelf, model_input
 from .sockets import CATEGORY, DepthSocket, number
 
@@ -41,16 +43,17 @@ class DemoRoom(io.ComfyNode):
 class LoadDepth(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        files = [GROUND, *host.input_files(".npy", ".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff")]
+        files = [GROUND, *host.input_files(".npy", ".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".exr")]
         return io.Schema(
             node_id="PanoRoamLoadDepth",
             display_name="Load Panorama Depth",
             category=CATEGORY,
-            description="Reads a .npy in metres, a 16-bit PNG in millimetres or a white-is-near map at full precision.",
+            description="Reads a .npy or EXR in metres, a 16-bit PNG in millimetres or a grey map at full precision.",
             inputs=[
                 io.Combo.Input("file", files, tooltip="In the input folder. `ground` is a flat floor under a dome."),
                 _camera_height(),
                 io.Combo.Input("kind", list(get_args(DepthKind)), advanced=True, tooltip="What the file holds."),
+                io.Image.Input("panorama", optional=True, tooltip="From Load Panorama, to be placed and turned alike."),
             ],
             outputs=[DepthSocket.Output(display_name="depth")],
         )
@@ -60,10 +63,15 @@ class LoadDepth(io.ComfyNode):
         return host.fingerprint(file)
 
     @classmethod
-    def execute(cls, file: str, camera_height: float, kind: DepthKind) -> io.NodeOutput:
+    def execute(
+        cls, file: str, camera_height: float, kind: DepthKind, panorama: torch.Tensor | None = None
+    ) -> io.NodeOutput:
         from ..core.depth.files import read_depth
 
-        depth = read_depth(file if file == GROUND else host.input_file(file), DepthSettings(kind, camera_height))
+        if panorama is not None and source_of(panorama) is None:
+            raise InputError("panorama", "does not say how it was placed", "Connect it straight from Load Panorama")
+        settings = DepthSettings(kind, camera_height)
+        depth = read_depth(file if file == GROUND else host.input_file(file), settings, source_of(panorama))
         return io.NodeOutput(depth, ui=ui.PreviewText("\n".join(depth.notes)))
 
 
@@ -74,8 +82,8 @@ class DepthFromImage(io.ComfyNode):
             node_id="PanoRoamDepthFromImage",
             display_name="Panorama Depth from Image",
             category=CATEGORY,
-            description="Turns the white-is-near map that depth nodes give into metres, from the floor.",
-            inputs=[io.Image.Input("image", tooltip="A grey 2:1 map of inverse depth."), _camera_height()],
+            description="Turns the grey map that depth nodes give into metres, from the floor.",
+            inputs=[io.Image.Input("image", tooltip="A grey 2:1 map; white or black may be near."), _camera_height()],
             outputs=[DepthSocket.Output(display_name="depth")],
         )
 

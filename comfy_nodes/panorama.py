@@ -10,6 +10,7 @@ from ..core.base.errors import InputError
 from ..core.base.settings import PanoSettings, PhotoSettings
 from ..core.panorama.seam import extend, fold, margin_for
 from . import host
+from .load import with_source
 from .sockets import CATEGORY, PhotoSocket, number
 
 if TYPE_CHECKING:
@@ -108,6 +109,8 @@ class DecodePanorama(io.ComfyNode):
         from nodes import VAEDecode
 
         from ..core.inpaint.upscale import upscale
+        from ..core.panorama.load import Source
+        from ..core.panorama.placement import Placement
         from .painting import as_upscaler
 
         latents = samples["samples"]
@@ -117,4 +120,6 @@ class DecodePanorama(io.ComfyNode):
         image = host.as_panorama(folded, "samples").image
         if upscale_model is not None:
             image = upscale(image, as_upscaler(upscale_model), progress=host.progress_bar())
-        return io.NodeOutput(host.as_image(photo.kept_in(image) if photo else image))
+        if photo is None:
+            return io.NodeOutput(host.as_image(image))
+        return io.NodeOutput(with_source(Source(photo.extended(image), Placement(image.shape[:2]))))

@@ -1,5 +1,6 @@
 """Nodes for the stages between a panorama and its splats."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
 import torch
@@ -18,6 +19,7 @@ from ..core.base.settings import (
     VideoSettings,
 )
 from . import host
+from .load import as_mask, panorama_of, source_of
 from .shelf import DEFAULT, NONE, make_shelf, model_input
 from .sockets import (
     CATEGORY,
@@ -51,15 +53,29 @@ class BuildSurface(io.ComfyNode):
             inputs=[
                 io.Image.Input("panorama", tooltip="One 2:1 equirectangular picture."),
                 DepthSocket.Input("depth", tooltip="Of any 2:1 size."),
+                io.Mask.Input("flatten", optional=True, tooltip="Mirrors and windows to put on their walls."),
+                io.Mask.Input("invented", optional=True, tooltip="What no camera saw, if other nodes came between."),
             ],
             outputs=[SurfaceSocket.Output(display_name="surface")],
+            hidden=[io.Hidden.unique_id],
         )
 
     @classmethod
-    def execute(cls, panorama: torch.Tensor, depth: "Depth") -> io.NodeOutput:
+    def execute(cls, panorama: torch.Tensor, depth: "Depth", **masks: torch.Tensor | None) -> io.NodeOutput:
+        from ..core.panorama.panorama import require_equirectangular
         from ..core.surface.surface import Surface
 
-        return io.NodeOutput(Surface.build(host.as_panorama(panorama), depth, host.progress_bar()))
+        source = source_of(panorama)
+        if source and depth.unplaced and (source.placement.moves or source.removed is not None):
+            cure = "Connect Load Panorama to the `panorama` input of Load Panorama Depth"
+            raise InputError("depth", "lies as in its file, but the panorama was turned, placed or painted over", cure)
+        marked: dict[str, Any] = {}
+        for name, field in ("flatten", "flat"), ("invented", "missing"):
+            if (mask := as_mask(masks.get(name), name)) is not None:
+                require_equirectangular(name, *mask.shape)
+                marked[field] = mask
+        with host.showing_notes(cls.hidden.unique_id):
+            return io.NodeOutput(Surface.build(replace(panorama_of(panorama), **marked), depth, host.progress_bar()))
 
 
 class PlanPath(io.ComfyNode):

@@ -48,13 +48,21 @@ def test_metric_files_come_back_exactly(tmp_path, name, values):
     np.testing.assert_allclose(prepare(depth, PANORAMA), DISTANCE, atol=1e-3)
 
 
+@pytest.mark.parametrize("values", [1 / DISTANCE, -1 / DISTANCE, DISTANCE], ids=["white near", "black near", "linear"])
 @pytest.mark.parametrize(("name", "white"), [("d.png", 255), ("d.jpg", 255), ("d.png", 65535)])
-def test_inverse_maps_get_a_flat_floor_and_straight_walls(tmp_path, name, white):
-    depth = saved(tmp_path, name, normalised(1 / DISTANCE, white))
+def test_grey_maps_get_a_flat_floor_and_straight_walls(tmp_path, name, white, values):
+    depth = saved(tmp_path, name, normalised(values, white))
     points = RAYS * prepare(depth, PANORAMA)[..., None]
     assert not depth.notes
     assert np.abs(points[200:, :, 1] + 1.4).max() < 0.02
     assert np.percentile(np.abs(points[(IMAGE == truth.RIGHT).all(-1)][:, 2] - 3), 90) < 0.1
+
+
+@pytest.mark.parametrize("power", [1, -1])
+def test_the_floor_tells_near_from_far_where_the_walls_are_nearer(tmp_path, power):
+    narrow = (np.array([3, 1.4, 1.0]) / np.abs(RAYS)).min(-1)
+    depth = saved(tmp_path, "d.png", normalised(narrow**power, 255))
+    assert np.percentile(np.abs(depth.distance / narrow - 1), 90) < 0.04
 
 
 def test_camera_height_scales_an_inverse_map(tmp_path):
@@ -62,8 +70,9 @@ def test_camera_height_scales_an_inverse_map(tmp_path):
     assert np.median(depth.distance / DISTANCE) == pytest.approx(2, rel=0.02)
 
 
-def test_black_is_sky_outdoors(tmp_path):
-    depth = saved(tmp_path, "d.png", normalised(np.maximum(-RAYS[..., 1], 0), 255))
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_far_end_is_sky_outdoors(tmp_path, sign):
+    depth = saved(tmp_path, "d.png", normalised(sign * np.maximum(-RAYS[..., 1], 0), 255))
     assert not depth.distance[:128].any()
     np.testing.assert_allclose((RAYS[..., 1] * depth.distance)[140:], -1.4, rtol=0.03)
 
@@ -150,7 +159,6 @@ def test_ground_is_a_floor_under_a_dome():
         ("d.npy", 1 / DISTANCE, "inverse depth"),
         ("d.png", normalised(1 / DISTANCE, 4095), "inverse depth"),
         ("d.npy", np.array([{}], object), "cannot be read"),
-        ("d.png", normalised(DISTANCE, 255), "white-is-near"),
         ("d.png", cv2.applyColorMap(normalised(1 / DISTANCE, 255), cv2.COLORMAP_INFERNO), "in colour"),
     ],
 )

@@ -7,6 +7,8 @@ from .errors import InputError, require_range
 
 Preset = Literal["draft", "standard", "paper"]
 DepthKind = Literal["auto", "metres", "millimetres", "inverse"]
+Projection = Literal["auto", "equirectangular", "sweep", "top-bottom", "cube-cross"]
+Levelling = Literal["tags", "verticals", "none"]
 Fill = Literal["classical", "motion"]
 Objects = Literal["geometry", "local", "server"]
 Planner = Literal["coverage", "s_curve", "ring"]
@@ -62,6 +64,17 @@ class Limited:
 class DepthSettings(Limited):
     kind: DepthKind = "auto"
     camera_height: float = limited(1.4, 0.05, 100.0)  # metres above the floor
+
+
+@dataclass(frozen=True)
+class PictureSettings(Limited):
+    """How a panorama's file is read."""
+
+    projection: Projection = "auto"
+    level: Levelling = "tags"
+    heading: float = limited(0.0, -360.0, 360.0)  # degrees right of the picture's centre that become ahead
+    tripod: float = limited(0.0, 0.0, 60.0)  # degrees round the nadir that are painted over
+    exposure: float = limited(0.0, -10.0, 10.0)  # stops, of a file that holds linear light
 
 
 @dataclass(frozen=True)
@@ -154,6 +167,7 @@ class SceneSettings:
     paint: PaintSettings = PaintSettings()
     fit: FitSettings = FitSettings()
     upscale: bool = False
+    picture: PictureSettings = PictureSettings()
 
 
 PRESETS: dict[str, SceneSettings] = {

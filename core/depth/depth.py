@@ -15,6 +15,7 @@ class Depth:
     distance: np.ndarray  # [H, W] float32 metres; 0 is sky
     predicted: bool = False  # a model's guess, with soft edges and wavy planes, as opposed to rendered or measured
     notes: tuple[str, ...] = ()  # what the user should be told
+    unplaced: bool = False  # read from a file without its picture, so not moved as that may have been
 
 
 def invert(values: np.ndarray) -> np.ndarray:

@@ -3,16 +3,19 @@
 import cv2
 import numpy as np
 
-from ..panorama.panorama import Panorama
+from ..panorama.panorama import Panorama, resize_mask
 from ..sphere.images import dilate, resize
 from .depth import Depth, downward, invert
 from .edges import beside_cut, ramps, snap
 from .level import level
+from .span import span
 
 
 def prepare(depth: Depth, panorama: Panorama) -> np.ndarray:
     """[H, 2H] metres, 0 for sky, with sharp edges."""
     height, inverse = panorama.height, _mend_ground(invert(depth.distance))
+    if panorama.flat is not None:
+        inverse = span(inverse, resize_mask(panorama.flat, len(inverse)), depth.predicted)
     if not depth.predicted:
         return invert(resize_sharp(inverse, height))
     inverse = level(resize(inverse, min(len(inverse), height)))

@@ -38,7 +38,7 @@ def generate(asked: SceneOptions, photo: Photo | None, upscale: bool, shelf: She
     shelf.clear()
     if upscale:
         panorama = enlarged(panorama, shelf.upscaler(), shelf.progress)
-    return Panorama(photo.kept_in(panorama.image)) if photo else panorama
+    return photo.extended(panorama.image) if photo else panorama
 
 
 def pano(

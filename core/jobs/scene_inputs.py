@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..base.errors import InputError
-from ..base.settings import SceneSettings
+from ..base.settings import DETAIL_WIDTH, SceneSettings
 from ..depth.depth import Depth
 from ..depth.files import read_depth
 from ..graph.graph import SceneGraph, read_graph
-from ..panorama.files import read_panorama
 from ..panorama.panorama import Panorama
 from ..panorama.photo import Photo
 from ..trajectory.trajectory import Trajectory, read_trajectory
@@ -34,9 +33,12 @@ class Inputs:
             raise InputError(panorama, "a photo's options were given too", "Start from one or the other")
         if panorama is None and asked.depth not in (None, "ground"):
             raise InputError(asked.depth or "", "cannot belong to a panorama that is yet to be made", "Leave it out")
+        if panorama is None:
+            asked.require_unused(asked.flatten)
+        source = None if panorama is None else asked.load(panorama, asked.flatten, DETAIL_WIDTH)
         return cls(
-            None if panorama is None else read_panorama(Path(panorama)),
-            None if asked.depth is None else read_depth(asked.depth, asked.settings().depth),
+            source.panorama if source else None,
+            None if asked.depth is None else read_depth(asked.depth, asked.settings().depth, source),
             None if asked.graph is None else read_graph(Path(asked.graph)),
             read_trajectory(Path(asked.path)) if isinstance(asked.path, str | Path) else asked.path,
             read_photo(asked) if panorama is None else None,

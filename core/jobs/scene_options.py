@@ -10,7 +10,6 @@ from ..base.settings import (
     PRESETS,
     DepthKind,
     Fill,
-    Limited,
     Objects,
     PanoSettings,
     PhotoSettings,
@@ -19,13 +18,14 @@ from ..base.settings import (
     SceneSettings,
 )
 from ..trajectory.trajectory import Trajectory
+from .picture_options import PictureOptions
 
 Name = str | Path | None
 MODEL_OPTIONS = "vlm", "segmenter", "labeller", "inpainter", "adapter", "upscaler", "generator", "lora"
 
 
 @dataclass(frozen=True)
-class SceneOptions(Limited):
+class SceneOptions(PictureOptions):
     """Those left as None come from the preset."""
 
     preset: Preset = DEFAULT_PRESET
@@ -72,6 +72,8 @@ class SceneOptions(Limited):
     generator: Name = None
     lora: Name = None
 
+    flatten: Name = None
+
     def settings(self) -> SceneSettings:
         """The preset's other models run only with the motion fill; but naming a model turns its stage on."""
         base = PRESETS[self.preset]
@@ -89,6 +91,7 @@ class SceneOptions(Limited):
             base.paint.override(steps=self.fill_steps, seed=self.seed),
             base.fit.override(steps=self.steps, max_splats=self.max_splats, seed=self.seed),
             (bool(self.upscaler) or (base.upscale and not plain)) if self.upscale is None else self.upscale,
+            self.picture_settings(),
         )
         if self.visit and (self.path is not None or settings.ring.planner != "coverage"):
             raise InputError(

@@ -1,7 +1,9 @@
 """From a 360 video and the panorama that it starts from, to a larger video with the panorama's detail."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +11,18 @@ from ..base.errors import InputError, require_range
 from ..base.files import atomic, check_spared, check_writable, require_suffix
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
-from ..base.settings import DepthKind, DepthSettings, VideoSettings
+from ..base.settings import GROUND, DepthKind, DepthSettings, VideoSettings
 from ..base.shots import ShotSettings
-from ..depth.depth import Depth
+from ..depth.depth import Depth, invert
 from ..depth.files import read_depth
 from ..lift.sharpen.sharpener import Sharpener
-from ..panorama.files import read_panorama
+from ..panorama.load import Source
 from ..panorama.panorama import Panorama
+from ..sphere.images import blur, resize
 from ..trajectory.trajectory import Trajectory, read_trajectory
 from ..video.files import write_video
 from ..video.video import Video, read_video
+from .picture_options import PictureOptions
 
 LITTLE = 0.1  # of the sphere; a frame with less of the source in it counts as only enlarged
 
@@ -78,6 +82,24 @@ def sharpen_video(
         write_video(sharpened(video, panorama, depth, trajectory, width, progress), draft, video.fps, video.speed)
 
 
+def _depth_of(picture: Source, file: str | Path, settings: DepthSettings) -> Depth:
+    """The picture's own depth must be turned with it, but lift's is turned already. Their edges tell which this is."""
+    depths = [read_depth(file, settings, picture)]
+    if picture.placement.turn is None or file == GROUND:
+        return depths[0]
+    with suppress(InputError):  # a sweep's depth is no whole sphere
+        depths.append(read_depth(file, settings))
+    seen = _edges(picture.panorama.image)
+    return max(depths, key=lambda depth: np.corrcoef(_edges(invert(depth.distance)), seen)[0, 1])
+
+
+def _edges(values: np.ndarray) -> np.ndarray:
+    """[N] where a picture or a map steps or creases, beyond what is usual in the row."""
+    small = resize(values, 128).astype(np.float32)
+    strength = np.sqrt(np.atleast_3d(np.abs(blur(small, 0.7) - blur(small, 1.4))).sum(2))
+    return (strength - strength.mean(1, keepdims=True)).ravel()
+
+
 def sharpen(
     video: str | Path,
     *,
@@ -90,16 +112,19 @@ def sharpen(
     camera_height: float | None = None,
     force: bool = False,
     progress: Progress = silent,
+    **options: Any,
 ) -> Path:
     """Enlarge a 360 video into the .mp4 file `out`, with detail from the panorama `source` wherever it still holds.
 
     `depth` is the panorama's, and `path` says where each frame is from there. The width defaults to the panorama's.
+    `options` are those of `PictureOptions`, as the video was made with.
     """
     video, out = Path(video), Path(out)
     require_suffix(out, ".mp4")
     check_spared([video], [out])
     check_writable(out, force=force)
     footage, trajectory = read_video(video), path if isinstance(path, Trajectory) else read_trajectory(Path(path))
-    distances = read_depth(depth, DepthSettings().override(kind=depth_kind, camera_height=camera_height))
-    sharpen_video(footage, read_panorama(Path(source)), distances, trajectory, out, width, progress)
+    picture = PictureOptions(**options).load(source)
+    distances = _depth_of(picture, depth, DepthSettings().override(kind=depth_kind, camera_height=camera_height))
+    sharpen_video(footage, picture.panorama, distances, trajectory, out, width, progress)
     return out

@@ -15,7 +15,6 @@ from ..base.settings import (
     SAMPLER_PRESETS,
     Enlarge,
     FirstStage,
-    Limited,
     Preset,
     RealtimeSettings,
     SamplerSettings,
@@ -26,8 +25,11 @@ from ..base.settings import (
     look_up,
 )
 from ..omniroam.refine import parse_seeds
+from ..panorama.panorama import Panorama
 from ..trajectory.shapes import SHAPES, shape_or_file
 from ..trajectory.trajectory import Trajectory
+from ..video.video import SUFFIXES, Video, read_video
+from .picture_options import PictureOptions
 
 OF_STAGES = {  # options, and the stages that use them
     ("final_speed", "segments", "redo", "refine_from", "refine_width", "refine_model", "enlarge", "pool"): {"refine"},
@@ -37,7 +39,7 @@ OF_STAGES = {  # options, and the stages that use them
 
 
 @dataclass(frozen=True)
-class VideoOptions(Limited):
+class VideoOptions(PictureOptions):
     """Those left as None come from the preset, the model or the path."""
 
     path: str | Path | Trajectory | None = None
@@ -94,6 +96,12 @@ class VideoOptions(Limited):
             raise InputError("speed", "realtime has only one", "Leave it out")
         if self.length is not None and self.path not in SHAPES:
             raise InputError("length", "only a named shape takes one", "Leave it out, or change the path's points")
+
+    def start(self, source: Path) -> Panorama | Video:
+        if source.suffix.lower() not in SUFFIXES:
+            return self.load(source).panorama
+        self.require_unused()
+        return read_video(source)
 
     @property
     def first_stage(self) -> Stage:

@@ -10,6 +10,7 @@ from ..base.settings import PhotoSettings
 from ..sphere.cameras import Camera, look, sample_view
 from ..sphere.directions import panorama_rays
 from ..sphere.images import match_border
+from .panorama import Panorama
 
 GREEN = 0, 255, 0  # what the outpainting LoRA takes for empty
 
@@ -41,3 +42,6 @@ class Photo:
         """Put the photo's own pixels back, and ease the colours round it to meet them."""
         image, known = self.placed(len(outpainted))
         return np.where(known[..., None], image, match_border(outpainted, image, known))
+
+    def extended(self, outpainted: np.ndarray) -> Panorama:
+        return Panorama(self.kept_in(outpainted), missing=~self.placed(min(len(outpainted), 1024))[1])

@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from ..base.notes import logger
 from ..base.progress import Progress, silent
 from ..base.settings import DETAIL_WIDTH, SURFACE_WIDTH
 from ..depth.depth import FARTHEST, Depth, invert
 from ..depth.edges import without_fringes
 from ..depth.prepare import prepare
-from ..panorama.panorama import Panorama
-from ..sphere.directions import panorama_rays
+from ..panorama.panorama import Panorama, sphere_share
+from ..sphere.directions import panorama_rays, to_pixels
 from ..sphere.images import dilate
 from .backdrop import paint_backdrop
 from .free_space import FreeSpace
@@ -32,7 +33,7 @@ class View:
     image: np.ndarray  # [H, W, 3] bytes
     distance: np.ndarray  # [H, W] metres
     plane: np.ndarray  # [H, W] index into `Surface.planes`, or NO_PLANE
-    seen: np.ndarray  # [H, W] whether it is in the source panorama, as opposed to invented
+    seen: np.ndarray  # [H, W] whether it is in the source panorama, as opposed to a patch
 
 
 class _Mesh:
@@ -62,6 +63,7 @@ class Surface:
     backdrop: Layer
     fringe: int  # pixels beside a depth edge that mix both sides
     _meshes: tuple[_Mesh, ...]
+    missing: np.ndarray | None = None  # the source's
 
     @classmethod
     def build(cls, panorama: Panorama, depth: Depth, progress: Progress = silent) -> "Surface":
@@ -85,9 +87,17 @@ class Surface:
         backdrop = Layer(ORIGIN, shell, np.full(grid, 1.1 * sky, np.float32), np.full(grid, NO_PLANE, np.int8))
         space = FreeSpace(((ORIGIN, distance),))
         progress("Meshing", 2, 2)
-        return cls(
-            panorama, original, (layer,), planes, space, Shadows(layer, planes, sky), sky, backdrop, fringe, (mesh,)
-        )
+        shadows, missing = Shadows(layer, planes, sky), panorama.missing
+        if missing is not None:
+            logger.warning(f"{sphere_share(missing):.1%} of the panorama was filled in, and is marked as invented.")
+        return cls(panorama, original, (layer,), planes, space, shadows, sky, backdrop, fringe, (mesh,), missing)
+
+    def unseen(self, points: np.ndarray) -> np.ndarray:
+        """Whether each of [N, 3] points lies in a part of the source that was filled in."""
+        if self.missing is None:
+            return np.zeros(len(points), bool)
+        columns, rows = np.rint(to_pixels(points, len(self.missing))).astype(np.intp).T
+        return self.missing[rows.clip(0, len(self.missing) - 1), columns % self.missing.shape[1]]
 
     def trace(self, origins: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For [N, 3] rays: distance (infinite for a miss), layer (-1) and plane of the first hit."""
