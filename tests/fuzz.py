@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 import traceback
-from collections import Counter
+from collections import Counter, deque
 from pathlib import Path
 
 SLOW_SECONDS, HUGE_BYTES, LONGEST = 3, 2**29, 2**14
@@ -40,13 +40,16 @@ class Campaign:
     def __init__(self, parsers, out, scratch, minutes):
         self.parsers, self.names, self.out, self.scratch = parsers, list(parsers), out, scratch
         self.runs, self.accepted, self.seconds, self.findings = Counter(), Counter(), Counter(), Counter()
+        self.recent = {name: deque(parser.seeds, 200) for name, parser in parsers.items()}  # that were accepted
         self.start, self.minutes, self.reported = time.monotonic(), minutes, 0
 
     def mutate(self, data, most, seed):
         chance = random.Random(seed)
-        if not data or chance.random() < 0.1:  # so that no parser starves
+        if not data or chance.random() < 0.5:  # so that no parser starves, and most of an input is still right
             name = min(self.names, key=self.seconds.__getitem__)
-            data = bytes([self.names.index(name)]) + chance.choice(self.parsers[name].seeds)
+            data = bytes([self.names.index(name)]) + chance.choice(
+                chance.choice([self.parsers[name].seeds, self.recent[name]])
+            )
         body = spoil(data[1:], chance) if chance.random() < 0.5 else atheris.Mutate(data[1:] or b"0", most)
         return (data[:1] + body)[:most]
 
@@ -68,6 +71,7 @@ class Campaign:
                 signal.setitimer(signal.ITIMER_PROF, SLOW_SECONDS)
                 self.parsers[name](data, self.scratch)
                 self.accepted[name] += 1
+                self.recent[name].append(data)
             except InputError as error:
                 if type(error.__cause__) is MemoryError:
                     raise

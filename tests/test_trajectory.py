@@ -77,6 +77,7 @@ def test_a_path_survives_its_file_and_passes_through_its_points(points, closed):
         ('{"points": [[0,0,0],[1,NaN,0]]}', "point 2"),
         ('{"points": [[0,0,0],[1,0]]}', "point 2"),
         ('{"points": [[0,0,0],[1,0,0],[1,0,0]]}', "point 3 repeats"),
+        ('{"points": [[0,0,0],[1,0,0],[0,0,0],[0,0,0]], "closed": true}', "point 4 repeats"),
         ('{"points": [[0,0,0],[1,0,0]], "closed": "false"}', "closed"),
         ('{"points": [[0,0,0],[1,0,0]], "version": 2}', "version 2"),
     ],
@@ -84,6 +85,21 @@ def test_a_path_survives_its_file_and_passes_through_its_points(points, closed):
 def test_a_bad_path_is_named(text, cause):
     with pytest.raises(InputError, match=cause):
         Trajectory.from_json(text, "p")
+
+
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_a_path_made_in_python_is_checked_like_a_file(kind):
+    for points, cause in (
+        (POINTS[:1], "1 point"),
+        ([*POINTS, [0, np.nan, 0]], r"point 4 is \[0.*nan"),
+        ([*POINTS, POINTS[-1]], "point 4 repeats"),
+        ([[0, 0], [1, 0]], r"point 1 is \[0, 0\]"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            Trajectory(kind(points))
+    with pytest.raises(InputError, match="lookout 1"):
+        Trajectory(kind(POINTS), lookouts=kind([[np.inf, 0, 0]]))
+    assert Trajectory(kind([*POINTS, POINTS[0]]), closed=True).points.tolist() == POINTS
 
 
 VALUES = st.recursive(

@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+from PIL import Image
 from test_video_files import BT709, BT2020, MIDDLES, PATCHES, standard
 
 from panoroam import InputError
@@ -238,6 +239,24 @@ def test_tagged_stereo_and_other_projections_are_named(tmp_path):
     write_video(numbered(2), file, 30)
     with pytest.raises(InputError, match="part of a sphere"):
         read_video(patch(file, b"prhd", 36, ">II", 2**30, 2**30))  # VR180's bounds, in the box after it
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_untagged_fisheyes_and_stereo_are_told_by_their_looks(shared, tmp_path, suffix):
+    def picture(name, height=256):
+        return np.array(Image.open(shared / "data/panoramas" / name).convert("RGB").resize((512, height)))
+
+    def fading_in(frame):
+        return save(tmp_path / f"a{suffix}", [0 * frame, frame, frame], coding={"g": "1"})
+
+    assert read_video(fading_in(picture("gopro_max.jpg"))).count == 3
+    with pytest.raises(InputError, match="dual fisheye"):
+        read_video(fading_in(picture("dual_fisheye.jpg")))
+    eye = picture("gopro_max.jpg", 128)
+    with pytest.raises(InputError, match="top-bottom"):
+        read_video(fading_in(pair := np.vstack([eye, np.roll(eye, 2, 1)])))
+    write_video([pair], tmp_path / "tagged.mp4", 30)
+    assert read_video(tmp_path / "tagged.mp4").count == 1
 
 
 def test_private_tags_are_left_behind(tmp_path):

@@ -81,7 +81,8 @@ class Config:
         ):
             raise InputError(path, "lacks [[phases]], or [sources] with a folder for each name", "Add them")
         for name, value in [*tables["sources"].items(), *tables.get("model", {}).items()]:
-            if isinstance(value, str) and min(value, default=" ") < " ":  # as when "D:\train" is read with a tab
+            # As when "D:\train" is read with a tab.
+            if isinstance(value, str) and name != "caption" and min(value, default=" ") < " ":
                 raise InputError(path, f"{name} is {value!r:.60}, with a control character", BACKSLASHES)
         sources = {name: (data or path.parent) / folder for name, folder in tables["sources"].items()}
         phases = [table(Phase, phase, path) for phase in tables["phases"]]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -47,13 +48,13 @@ class SceneGraph:
 
     def find(self, names: Sequence[str]) -> list[str]:
         """The graph's own spelling of located things that a user has named."""
-        known = {name.casefold(): name for name in self.located}
+        known = {_folded(name): name for name in self.located}
         for name in names:
-            if name.casefold() not in known:
+            if _folded(name) not in known:
                 raise InputError(
                     "visit", f"no {name!r} was located", f"Choose from: {', '.join(self.located) or 'none'}"
                 )
-        return [known[name.casefold()] for name in names]
+        return [known[_folded(name)] for name in names]
 
     def prompt_near(self, point: np.ndarray) -> str:
         """The subgraph of the salient thing that is nearest, in words."""
@@ -85,7 +86,8 @@ class SceneGraph:
         things = {name: _thing(entry, f"{subject}, {name!r:.60}") for name, entry in fields["objects"].items()}
         if not all(name.strip() and _is_text(name) for name in things):
             raise InputError(subject, "has an object with an unusable name", f"Give 1 to {MAX_TEXT} letters")
-        major = _texts(fields.get("major", []), subject, '"major"')
+        known, named = {_folded(name): name for name in things}, _texts(fields.get("major", []), subject, '"major"')
+        major = [name if name in things else known.get(_folded(name), name) for name in named]
         if strangers := [name for name in major if name not in things]:
             raise InputError(subject, f'"major" names {strangers[0]!r}, which is not an object', "Spell them alike")
         return cls(things, tuple(dict.fromkeys(major)))
@@ -98,6 +100,11 @@ def read_graph(path: Path) -> SceneGraph:
 def gap(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Metres from [..., 3] points to each of [N, 2, 3] boxes: [..., N]."""
     return length(points[..., None, :].clip(boxes[:, 0], boxes[:, 1]) - points[..., None, :])
+
+
+def _folded(name: str) -> str:
+    """Alike in any letter case, and whether an accent is part of its letter or, as macOS may write it, follows it."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _dump(value: Any) -> str:

@@ -1,6 +1,7 @@
 """The 3D Gaussian Splatting .ply file."""
 
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -91,8 +92,8 @@ def _read_header(file: BinaryIO, path: Path) -> tuple[int, np.dtype, bool]:
         raise InputError(path, "is not a .ply file", _CURE)
     elements: list[tuple[str, int]] = []
     fields, marked = [], False
-    for _ in range(1000):
-        match file.readline(1000).decode("latin-1").split():
+    for line in islice(iter(lambda: file.readline(1000), b""), 1000):
+        match line.decode("latin-1").split():
             case ["format", encoding, _] if encoding != "binary_little_endian":
                 raise InputError(path, f"is stored as {encoding}", _CURE)
             case words if words == _MARK.split():

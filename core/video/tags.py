@@ -29,8 +29,10 @@ def turned(pixels: np.ndarray, turn: Turn) -> np.ndarray:
     return np.ascontiguousarray((pixels.swapaxes(0, 1) if swap else pixels)[:: 1 - 2 * rows, :: 1 - 2 * columns])
 
 
-def require_one_sphere(frame: av.VideoFrame, path: Path) -> None:
+def is_tagged_360(frame: av.VideoFrame, path: Path) -> bool:
+    """Raises if it is tagged as anything but one whole sphere."""
     if packing := PACKINGS.get(_numbers(frame, "STEREO3D")[0]):
         raise InputError(path, f"is a {packing} stereo pair", "Export one eye, as an equirectangular video")
     if projection := PROJECTIONS.get(_numbers(frame, "SPHERICAL")[0]):
         raise InputError(path, f"is tagged as {projection}", "Export it as a 360 x 180 degree equirectangular video")
+    return frame.side_data.get("SPHERICAL") is not None

@@ -18,7 +18,8 @@ from ..base.files import reading
 from ..base.settings import ROAM_FPS
 from ..panorama.panorama import require_equirectangular
 from .colour import UNTAGGED, to_rgb
-from .tags import UPRIGHT, Turn, display_turn, require_one_sphere, turned
+from .looks import COLUMNS, require_stitched
+from .tags import UPRIGHT, Turn, display_turn, is_tagged_360, turned
 
 SUFFIXES = ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"
 CONTAINERS = {"format_whitelist": "mov,matroska,avi"}  # not playlists, which can name other files and addresses
@@ -71,19 +72,28 @@ class Video:
 
 
 def read_video(path: Path) -> Video:
-    """Only the first frame is decoded."""
+    """The first frame is decoded, and without 360 tags a key frame in the middle too, since the first may be black."""
     with _opened(path) as (container, stream):
-        _require_within_limits(path, stream.codec_context.width, stream.codec_context.height, stream.frames)
+        context = stream.codec_context
+        _require_within_limits(path, context.width, context.height, stream.frames)
         if (first := next(container.decode(stream), None)) is None:
             raise InputError(path, "is cut short, or has no frame that can be shown", DAMAGED)
-        require_one_sphere(first, path)
+        tagged, light = is_tagged_360(first, path), (context.color_trc, context.color_primaries)
         turn, shown = display_turn(first), (first.height, round(first.width * float(stream.sample_aspect_ratio or 1)))
         height, width = shown[::-1] if turn[0] else shown
         _require_within_limits(path, width, height)
-        require_equirectangular(path, height, width)
-        light = stream.codec_context.color_trc, stream.codec_context.color_primaries
+
+    def look_at(frame: av.VideoFrame) -> None:
+        require_stitched(turned(to_rgb(frame, COLUMNS, COLUMNS, light), turn), height, width, path)
+
+    if not tagged:
+        look_at(first)
+    require_equirectangular(path, height, width)
     with _opened(path) as (container, stream):
         times = _frame_times(container, stream, path)
+        if not tagged:
+            container.seek(times[len(times) // 2], stream=stream)
+            look_at(next(container.decode(stream), first))
         tag = re.fullmatch(r'\{"panoroam_speed": (\d\.?\d*)\}', container.metadata.get("comment", ""))
         return Video(path, times, height // 2 * 2, _rate(stream, times), float(tag[1]) if tag else None, turn, light)
 
