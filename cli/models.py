@@ -1,5 +1,6 @@
 """Listing, fetching and locating models."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -13,6 +14,11 @@ from .options import group
 app = group("List, fetch and locate the models. With no command, list them.")
 
 
+def _show(line: str) -> None:
+    """As bytes, since on Windows a redirected stdout cannot take every file name as text."""
+    typer.echo(os.fsencode(line))
+
+
 @app.callback(invoke_without_command=True)
 def _list_by_default(context: typer.Context) -> None:
     if context.invoked_subcommand is None:
@@ -24,14 +30,14 @@ def list_models() -> None:
     """Show every model's size, terms and place on this machine."""
     for name, model in models.MODELS.items():
         typer.echo(f"{name:<14}{model.size:<8}{model.repository} {model.file}\n{'':<22}{model.terms}")
-        typer.echo(f"{'':<22}{models.find(name) or 'not on this machine'}")
+        _show(f"{'':<22}{models.find(name) or 'not on this machine'}")
 
 
 @app.command()
 def locate(name: Annotated[str, Argument(help=", ".join(models.MODELS))]) -> None:
     """Print where a model is."""
     with working():
-        typer.echo(models.locate(name))
+        _show(str(models.locate(name)))
 
 
 @app.command()

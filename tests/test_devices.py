@@ -6,6 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from pretend_gpu import CPU, GPU, pretend_gpu
 from torch.utils._pytree import tree_leaves
 
@@ -223,15 +224,16 @@ def test_upscaling_stops_at_nan():
         ("preview", "vae", "decoder.head.2.bias", "The VAE"),
     ],
 )
-def test_nan_leaves_no_black_video(released, box_files, tmp_path, monkeypatch, stage, file, weight, message):
+def test_nan_leaves_no_black_video(released, tmp_path, monkeypatch, stage, file, weight, message):
     monkeypatch.setenv("PANOROAM_MODELS", str(released))
     monkeypatch.setenv("PANOROAM_CACHE", str(released))
     sound = models.locate(stage if file == "model" else file)
     weights = torch.load(sound)
     next(value for name, value in weights.get("generator", weights).items() if name.endswith(weight))[0] = torch.nan
+    Image.new("RGB", (128, 64), "grey").save(grey := tmp_path / "grey.png")
     torch.save(weights, spoilt := sound.with_stem("spoilt"))
     with pytest.raises(InputError, match=f"{message}: gave values that are not numbers"):
-        panoroam.video(box_files[0], path="forward", stage=stage, width=64, steps=1, out=tmp_path, **{file: spoilt})
+        panoroam.video(grey, path="forward", stage=stage, width=64, steps=1, out=tmp_path, **{file: spoilt})
     assert not list(tmp_path.rglob("*.mp4"))
 
 

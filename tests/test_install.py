@@ -1,20 +1,25 @@
 """Installed away from the checkout, the package must be whole. It borrows this environment's libraries."""
 
+import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
+from importlib import metadata
 from pathlib import Path
 
 import av
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from plyfile import PlyData
 
 from panoroam.core.base.version import VERSION
 
-from conftest import REPOSITORY
+from conftest import REPOSITORY, required
 
 
 def run(*command, cwd):
@@ -59,3 +64,50 @@ def test_an_install_runs_the_demo(clone, tmp_path, source):
     assert (out / "preview.jpg").stat().st_size > 10_000
     with av.open(str(out / "walk.mp4")) as video:
         assert len(list(video.decode(video=0))) == 3
+
+
+def listed(folder):
+    lines = (line.partition("#")[0].strip() for line in (folder / "requirements.txt").read_text("utf-8").splitlines())
+    return [Requirement(line) for line in lines if line]
+
+
+def caps(requirement):
+    return any(part.operator not in (">=", ">", "!=") for part in requirement.specifier)
+
+
+def with_what_they_need(requirements):
+    """Each installed package, and its own requirements."""
+    found = {}
+    while requirements:
+        if (name := canonicalize_name(requirements.pop().name)) not in found:
+            own = map(Requirement, metadata.requires(name) or [])
+            found[name] = [need for need in own if not need.marker or need.marker.evaluate({"extra": ""})]
+            requirements += found[name]
+    return found
+
+
+def test_requirements_have_no_upper_bound_and_cover_what_is_imported():
+    assert not list(filter(caps, listed(REPOSITORY)))
+    trees = (ast.parse(file.read_bytes()) for folder in ("core", "cli") for file in (REPOSITORY / folder).rglob("*.py"))
+    imported = set()
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
+            imported.add((getattr(node, "module", None) or node.names[0].name).partition(".")[0])
+    extras = re.findall(r"(?m)^(?!dev)\w+ = \[.*\]$", (REPOSITORY / "pyproject.toml").read_text("utf-8"))
+    optional = {"triton", *re.findall(r'"(\w+)', " ".join(extras))}
+    homes, installed = metadata.packages_distributions(), with_what_they_need(listed(REPOSITORY))
+    for name in imported - sys.stdlib_module_names - optional:
+        assert installed.keys() & set(map(canonicalize_name, homes[name])), name
+
+
+@pytest.mark.accept
+def test_installing_only_adds_to_a_fresh_host():
+    """It has the newest releases that it allows, so only a cap in what we add could change one."""
+    host, ours = (with_what_they_need(listed(folder)) for folder in (required(REPOSITORY / ".comfyui"), REPOSITORY))
+    assert "numba" in ours.keys() - host.keys()
+    for cap in (need for name in ours.keys() - host.keys() for need in ours[name] if caps(need)):
+        if (name := canonicalize_name(cap.name)) in host:
+            said = run(sys.executable, "-m", "pip", "index", "versions", name, cwd=REPOSITORY)
+            own = [need for needs in host.values() for need in needs if canonicalize_name(need.name) == name]
+            releases = re.search("Available versions: (.*)", said)[1].split(", ")
+            assert next(one for one in releases if all(one in need.specifier for need in own)) in cap.specifier, cap

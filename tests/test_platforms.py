@@ -6,8 +6,11 @@ import ntpath
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from typer.main import get_command
+from typer.testing import CliRunner
 
 from panoroam import InputError
+from panoroam.cli.commands import app
 from panoroam.comfy_nodes import names
 
 from conftest import REPOSITORY
@@ -70,3 +73,18 @@ def test_nothing_needs_posix_or_a_narrow_file_name():
         if isinstance(node, ast.alias | ast.Attribute) and ast.unparse(node) in barred
     ]
     assert not used
+
+
+def test_a_western_code_page_can_take_all_that_is_printed(tmp_path, monkeypatch):
+    def helps(command, *words):
+        yield *words, "--help"
+        for name, inner in getattr(command, "commands", {}).items():
+            yield from helps(inner, *words, name)
+
+    (vae := tmp_path / "模型/Wan2.1_VAE.pth").parent.mkdir()
+    vae.touch()
+    monkeypatch.setenv("PANOROAM_MODELS", str(vae.parent))
+    for words in *helps(get_command(app)), ["models"], ["models", "locate", "vae"]:
+        result = CliRunner(charset="cp1252").invoke(app, words)
+        assert result.exit_code == 0, words
+    assert result.stdout_bytes.decode().strip() == str(vae)
