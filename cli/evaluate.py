@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from ..core.base.judging import (
+    ABLATED_FILL,
     ABLATED_PRESET,
     PAPER_METHODS,
     AutoencoderSettings,
@@ -190,6 +191,6 @@ app.command("prompts", help="Build and measure a scene for each of 60 prompts. R
     _many_scenes("eval_prompts", DEFAULT_PRESET, None)
 )
 app.command("ablations", help="The same, for RoamScene3D's whole method and its five ablations.")(
-    _many_scenes("eval_ablations", ABLATED_PRESET, "motion")
+    _many_scenes("eval_ablations", ABLATED_PRESET, ABLATED_FILL)
 )
 app.command()(videos.presets)

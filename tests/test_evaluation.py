@@ -63,7 +63,8 @@ def seen_from(places, height=32):
 
 
 def ring(frames, turns=1):
-    angles = np.linspace(0, 2 * np.pi * turns, frames)
+    """Slow at both ends, where the floor's fine stripes would otherwise be all that a random CLIP sees."""
+    angles = np.pi * turns * (1 - np.cos(np.linspace(0, np.pi, frames)))
     return np.stack([np.cos(angles) - 1, 0 * angles, np.sin(angles)], 1)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .models import APACHE, GROUPS, MODELS, WHOLE, Download
-from .settings import MAX_SPEED, Limited, Preset, limited
+from .settings import MAX_SPEED, Fill, Limited, Preset, limited
 
 Network = Literal["clip", "clip-iqa", "inception", "lpips"]
 Method = Literal["preview", "refine", "autoregressive", "realtime"]
@@ -12,6 +12,7 @@ Route = Literal["forward", "backward", "left", "right", "s_curve", "loop", "trut
 
 PAPER_METHODS: tuple[Method, ...] = "preview", "refine", "autoregressive"
 ABLATED_PRESET: Preset = "paper"
+ABLATED_FILL: Fill = "motion"
 
 OPEN_CLIP = ("open_clip_model.safetensors",)
 JUDGES = {

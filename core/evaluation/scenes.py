@@ -12,7 +12,7 @@ from typing import Any
 from ..base.device import choose_device
 from ..base.errors import InputError, require_range
 from ..base.files import atomic, check_writable, digest
-from ..base.judging import ABLATED_PRESET, CircleSettings
+from ..base.judging import ABLATED_FILL, ABLATED_PRESET, CircleSettings
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
 from ..base.store import fingerprint, fingerprint_files
@@ -218,7 +218,7 @@ def eval_prompts(source: str | Path | None = None, **options: Any) -> dict[str, 
 
 def eval_ablations(source: str | Path | None = None, **options: Any) -> dict[str, Any]:
     """As `eval_prompts`, for the whole method and for each of Table II's five that differs from it."""
-    full, rest = _split(options, preset=ABLATED_PRESET, fill="motion")
+    full, rest = _split(options, preset=ABLATED_PRESET, fill=ABLATED_FILL)
     variants, notes = {"full": full}, []
     for name, change in ABLATIONS.items():
         variant = replace(full, **change)

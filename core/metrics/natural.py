@@ -85,7 +85,7 @@ class Brisque:
     @classmethod
     def read(cls, model: Path, limits: Path) -> "Brisque":
         """OpenCV's two files."""
-        failures = cv2.error, SystemError, AttributeError
+        failures = cv2.error, SystemError, AttributeError, TypeError
         with reading(limits, "OpenCV's BRISQUE range", *failures):
             ranges = (file := _opened(limits)).getNode("range").mat().reshape(2, FEATURES)
         with reading(model, "OpenCV's BRISQUE model", *failures):
