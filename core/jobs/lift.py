@@ -36,7 +36,7 @@ from ..lift.mosaic import mosaic
 from ..lift.poses import Poses, find_poses, follow_path
 from ..lift.stations import Station, first_depth, visit_stations
 from ..omniroam.clips import METRES_PER_FRAME
-from ..panorama.files import read_colours
+from ..panorama.load import read_mask
 from ..panorama.panorama import Panorama
 from ..sphere.cameras import Camera, look, turned_cube
 from ..sphere.directions import length
@@ -234,7 +234,7 @@ def lift_video(
 
 
 def video_mask(file: str | Path | None) -> np.ndarray | None:
-    return None if file is None else check_mask(read_colours(Path(file), "a mask").max(-1) > 127, file)
+    return None if file is None else check_mask(read_mask(Path(file)), file)
 
 
 def asked_path(path: str | Path | Trajectory, video: Video | None) -> Trajectory:

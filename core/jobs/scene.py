@@ -173,11 +173,13 @@ def scene(
     if not force and asked.graph is None and files["graph.json"].exists() and not files["scene.ply"].exists():
         raise InputError(files["graph.json"], "already exists", "Use it with --graph, or overwrite it with --force")
     check_writable(*files.values(), force=force)
-    given = Inputs.read(panorama, asked)
+    with collecting_notes(None) as on_reading:
+        given = Inputs.read(panorama, asked)
     path_text = own["path.json"].read_bytes() if "path.json" in own.keys() & files.keys() else None
     shelf = Shelf(choose_device(asked.device), asked.models(), progress)
     with resuming(out, shelf.device) as stage:
         built = build_scene(given, settings, shelf, stage)
+    built.result.report["notes"][:0] = on_reading
     with stage.finishing(files) as drafts:
         built.write(drafts, Path(out).resolve().name)
         if path_text:

@@ -40,9 +40,9 @@ def blanked(picture: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     """Filled smoothly from round the mask, so that nothing of what was there, nor any edge, is left to match."""
     if mask is None:
         return picture
-    where = mask.reshape(*mask.shape, *[1] * (picture.ndim - 2))
-    kept = np.where(where, 0, picture).astype(np.float32)
-    return np.where(where, _spread(kept, (~where).astype(np.float32)), kept).astype(picture.dtype)
+    channels = (1,) * (picture.ndim - 2)
+    rim = (dilate(mask, 2) & ~mask).reshape(mask.shape + channels).astype(np.float32)
+    return np.where(mask.reshape(rim.shape), _spread(picture * rim, rim).astype(picture.dtype), picture)
 
 
 def continued(depth: Depth, mask: np.ndarray) -> Depth:
@@ -63,4 +63,5 @@ def _spread(sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
         blur(resize(part, half), 0.7).reshape(half, 2 * half, *part.shape[2:]) for part in (sums, weights)
     )
     trust = (4 * weights_).clip(max=1)
-    return resize(sums_ * (trust / weights_.clip(min=1e-9)) + _spread(sums_, weights_) * (1 - trust), len(sums))
+    near = sums_ * (trust / weights_.clip(min=1e-9))
+    return resize(near + _spread(near, trust) * (1 - trust), len(sums))

@@ -19,7 +19,7 @@ from ..surface.holes import Holes
 from ..surface.layer import NO_PLANE, Layer
 from ..surface.surface import Surface, View
 from .frames import Frames
-from .masks import fitted
+from .masks import continued, fitted
 from .plain import span_plain
 from .poses import usual_distance
 from .stereo import WRONG, Stereo
@@ -64,7 +64,8 @@ def first_depth(frames: Frames, given: Depth | None, usual: float, camera_height
     if given is None:
         spanned = span_plain(stereo.picture, inverse, stereo.sure(inverse))
         inverse = np.where(stereo.mismatch(spanned) < stereo.mismatch(inverse) + SEEN_PULL, spanned, inverse)
-    return Depth(invert(inverse * (inverse > 1 / FARTHEST)), predicted=True)
+    found = Depth(invert(inverse * (inverse > 1 / FARTHEST)), predicted=True)
+    return continued(found, stereo.masked) if stereo.masked.any() else found
 
 
 def visit_stations(

@@ -20,7 +20,7 @@ DOUBT, WRONG = 16.0, 30.0  # over a few pixels: a guess is searched again above 
 PULL_LEVELS = 4  # a guess pulls no harder from farther away than this
 LANES = np.uint64(255)
 COUNTED = 1 << 16  # added to each cost that is not masked, so that one sum has their total and their number
-UNSEEN = 12  # the cost of a place that is masked in all neighbours: that of a fair match
+UNSEEN = 12  # of a neighbour that is masked there, over a pixel's best
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,30 @@ def _difference(packed: np.ndarray, column: int, row: int, colour: np.ndarray) -
     return 0 if mixed >> np.uint64(48) else COUNTED + min(total, WORST)
 
 
+@kernel
+def _combine(sums: np.ndarray, views: int, costs: np.ndarray) -> None:
+    """One pixel's [D] costs, from [2, D] sums over the neighbours before it and after."""
+    most, fair = 0, 0
+    for k in range(len(costs)):
+        before, after, early, late = (
+            sums[0, k] // COUNTED,
+            sums[1, k] // COUNTED,
+            sums[0, k] % COUNTED,
+            sums[1, k] % COUNTED,
+        )
+        mean = (early + late) / max(before + after, 1)
+        best = min(early / before, late / after) if min(before, after) >= 2 else mean
+        costs[k] = 0.7 * best + 0.3 * mean + 0.5
+        if before + after > most or (before + after == most > 0 and costs[k] < fair):
+            most, fair = before + after, costs[k]
+    # Few views often match by chance. So a masked one costs a little more than the best match that is seen most fully.
+    fair += UNSEEN * (len(costs) > 1 or not most)
+    for k in range(len(costs)):
+        seen = (sums[0, k] + sums[1, k]) // COUNTED
+        if seen < views:
+            costs[k] = (costs[k] * seen + fair * (views - seen)) / views + 0.5
+
+
 @threaded_kernel
 def _match(
     rays: np.ndarray,
@@ -119,12 +143,7 @@ def _match(
                 packed = others[view]
                 for k in range(levels):
                     side[k] += _difference(packed, columns[k], rows[k], colour)
-            for k in range(levels):
-                before, after = sums[0, k] // COUNTED, sums[1, k] // COUNTED
-                early, late = sums[0, k] % COUNTED, sums[1, k] % COUNTED
-                mean = (early + late) / (before + after) if before + after else UNSEEN
-                best = min(early / before, late / after) if min(before, after) >= 2 else mean
-                costs[n, k] = 0.7 * best + 0.3 * mean + 0.5
+            _combine(sums, len(others), costs[n])
 
 
 @threaded_kernel
