@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from .directions import panorama_rays, unit
+from ..base.jit import kernel
+from .directions import direction, latitudes, longitudes
 from .images import remap
 
 
@@ -21,6 +22,17 @@ def look(yaw: float, pitch: float = 0.0) -> np.ndarray:
 
 # Front, right, back, left, up, down.
 CUBE = np.stack([look(turn * math.pi / 2) for turn in range(4)] + [look(0, math.pi / 2), look(0, -math.pi / 2)])
+
+
+@kernel
+def _rays(axes: np.ndarray, rows: np.ndarray, columns: np.ndarray, rays: np.ndarray) -> None:
+    right = axes[0, 0], axes[0, 1], axes[0, 2]
+    for v in range(len(rows)):
+        (x0, y0, z0), out = rows[v] * axes[1] + axes[2], rays[v].ravel()
+        for u in range(len(columns)):
+            x, y, z = x0 + columns[u] * right[0], y0 + columns[u] * right[1], z0 + columns[u] * right[2]
+            length = np.sqrt(x * x + y * y + z * z)
+            out[3 * u], out[3 * u + 1], out[3 * u + 2] = x / length, y / length, z / length
 
 
 @dataclass(frozen=True)
@@ -42,8 +54,9 @@ class Camera:
     def rays(self) -> np.ndarray:
         """[H, W, 3] unit vectors."""
         rows, columns = ((np.arange(side, dtype=np.float32) + 0.5 - side / 2) / self.focal for side in self.shape)
-        right, down, forward = self.axes.astype(np.float32)
-        return unit((rows[:, None] * down + forward)[:, None] + columns[:, None] * right)
+        rays = np.empty((*self.shape, 3), np.float32)
+        _rays(np.array(self.axes, np.float32, order="C"), rows.astype(np.float32), columns.astype(np.float32), rays)
+        return rays
 
     def find(self, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which of [N, 3] unit rays are in view, and their places [M, 2]: right and down, from -1 to 1."""
@@ -75,22 +88,33 @@ def turned_cube(position: np.ndarray, size: int, rng: np.random.Generator) -> li
     return [Camera(position, axes @ turn, size) for axes in CUBE]
 
 
+@kernel
+def _cube_pixels(level: np.ndarray, sides: np.ndarray, heights: np.ndarray, focal: float, size: int) -> np.ndarray:
+    """[H, W, 2] places in a column of faces, of rays that are `level` [W, 3], through `sides`, raised by `heights`."""
+    pixels = np.empty((len(heights), len(level), 2), np.float32)
+    for v in range(len(heights)):
+        for u in range(len(level)):
+            x, y, z = level[u, 0], heights[v], level[u, 2]
+            face = sides[u] if abs(y) <= max(abs(x), abs(z)) else 4 + int(y < 0)
+            zoom = focal / max(abs(x), abs(y), abs(z))
+            for axis in range(2):
+                along = CUBE[face, axis, 0] * x + CUBE[face, axis, 1] * y + CUBE[face, axis, 2] * z
+                pixels[v, u, axis] = zoom * along + (size - 1) / 2 + axis * face * size
+    return pixels
+
+
 class CubeStitcher:
     """Makes panoramas of one size from the six views that `cameras` asks for."""
 
     def __init__(self, height: int) -> None:
         self.size = math.ceil(0.6 * height / 8) * 8  # about the panorama's resolution, on average over a face
         self.spread = self.size / (self.size - 4)  # two spare pixels, so that lookups never leave a face
-        rays, probe = panorama_rays(height), self.cameras(np.zeros(3))[0]
-        face = (rays @ CUBE[:, 2].T).argmax(-1)
-        self.columns, self.rows = np.empty((2, *face.shape), np.float32)
-        for index, axes in enumerate(CUBE):
-            x, y, z = axes @ rays[face == index].T
-            self.columns[face == index] = probe.focal * x / z + (self.size - 1) / 2
-            self.rows[face == index] = probe.focal * y / z + (self.size - 1) / 2 + index * self.size
+        level, heights = direction(longitudes(2 * height), 0.0), np.tan(latitudes(height))
+        sides, focal = (level @ CUBE[:4, 2].T).argmax(1), self.cameras(np.zeros(3))[0].focal
+        self.pixels = _cube_pixels(level, sides, heights, focal, self.size)
 
     def cameras(self, position: np.ndarray) -> list[Camera]:
         return [Camera(position, axes, self.size, self.spread) for axes in CUBE]
 
     def __call__(self, faces: Sequence[np.ndarray]) -> np.ndarray:
-        return cv2.remap(np.concatenate(faces), self.columns, self.rows, cv2.INTER_LINEAR)
+        return cv2.remap(np.concatenate(faces), self.pixels, None, cv2.INTER_LINEAR)

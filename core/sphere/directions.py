@@ -80,13 +80,15 @@ def nearest_pixel(x: float, y: float, z: float, height: int) -> tuple[int, int]:
 
 @threaded_kernel
 def _pixels(directions: np.ndarray, height: int, pixels: np.ndarray) -> None:
-    for n in prange(len(directions)):
-        pixels[n, 0], pixels[n, 1] = pixel_at(directions[n, 0], directions[n, 1], directions[n, 2], height)
+    """Both arrays are flat: the loop is vectorised only if its strides are constants."""
+    for n in prange(len(pixels) // 2):
+        i = np.int64(n)
+        x, y, z = directions[np.uint64(3 * i)], directions[np.uint64(3 * i + 1)], directions[np.uint64(3 * i + 2)]
+        pixels[np.uint64(2 * i)], pixels[np.uint64(2 * i + 1)] = pixel_at(x, y, z, height)
 
 
 def to_pixels(directions: np.ndarray, height: int) -> np.ndarray:
     """[..., 3] directions of any length to [..., 2] columns and rows."""
-    flat = np.ascontiguousarray(directions, np.float32).reshape(-1, 3)
-    pixels = np.empty((len(flat), 2), np.float32)
-    _pixels(flat, height, pixels)
-    return pixels.reshape(*directions.shape[:-1], 2)
+    pixels = np.empty((*directions.shape[:-1], 2), np.float32)
+    _pixels(np.ascontiguousarray(directions, np.float32).ravel(), height, pixels.ravel())
+    return pixels

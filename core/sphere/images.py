@@ -11,8 +11,11 @@ from .directions import to_pixels
 def wrap_pad(image: np.ndarray, margin: int) -> np.ndarray:
     """Surround a panorama with what really lies there: the other side of the seam, and of each pole."""
     top, bottom = (np.roll(rows[::-1], image.shape[1] // 2, 1) for rows in (image[:margin], image[-margin:]))
-    tall = np.concatenate([top, image, bottom])
-    return np.concatenate([tall[:, -margin:], tall, tall[:, :margin]], 1)
+    side = min(margin, image.shape[1])
+    padded = np.empty((len(top) + len(image) + len(bottom), image.shape[1] + 2 * side, *image.shape[2:]), image.dtype)
+    np.concatenate([top, image, bottom], out=padded[:, side:-side])
+    padded[:, :side], padded[:, -side:] = padded[:, -2 * side : -side], padded[:, side : 2 * side]
+    return padded
 
 
 def blur(image: np.ndarray, sigma: float) -> np.ndarray:
@@ -48,8 +51,8 @@ def resize(image: np.ndarray, height: int) -> np.ndarray:
 def remap(image: np.ndarray, pixels: np.ndarray, interpolation: int) -> np.ndarray:
     """The values at [N, 2] columns and rows. OpenCV takes maps under 32,768 a side, so they are folded into rows."""
     folded = np.pad(pixels, ((0, 4096 - len(pixels) % 4096), (0, 0))).reshape(-1, 4096, 2)
-    columns, rows = (folded[..., axis].astype(np.float32) for axis in (0, 1))
-    values = cv2.remap(image, columns, rows, interpolation, borderMode=cv2.BORDER_REPLICATE)
+    folded = np.ascontiguousarray(folded, np.float32)
+    values = cv2.remap(image, folded, None, interpolation, borderMode=cv2.BORDER_REPLICATE)
     return values.reshape(-1, *image.shape[2:])[: len(pixels)]
 
 

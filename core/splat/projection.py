@@ -48,4 +48,5 @@ def project(columns: Tensor, camera: Camera) -> Tensor:
     inverse = 1 / ((uu * vv - uv * uv).clamp(min=0) + BLUR * (uu + vv + BLUR))
     u, v = camera.focal * p + camera.size / 2, camera.focal * q + camera.shape[0] / 2
     shape = [u, v, (vv + BLUR) * inverse, -uv * inverse, (uu + BLUR) * inverse]
-    return torch.stack([*shape, opacities[0].clamp(max=MAX_OPACITY), *colours.clamp(min=0)], 1)
+    colours = torch.where(colours < 0, 0, colours)  # `clamp` has no slope at 0, so black could never be lightened
+    return torch.stack([*shape, opacities[0].clamp(max=MAX_OPACITY), *colours], 1)

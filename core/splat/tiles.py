@@ -16,11 +16,6 @@ class Tiles:
     starts: Tensor  # [T + 1] int32: tile t owns members[starts[t] : starts[t + 1]]
     members: Tensor  # [M] int32 splat indices, nearest first within a tile
 
-    def image(self, pixels: Tensor) -> Tensor:
-        """[T, C, 64], to [S, S, C]."""
-        side = self.across * TILE
-        return pixels.view(self.across, self.across, -1, TILE, TILE).permute(0, 3, 1, 4, 2).reshape(side, side, -1)
-
 
 def grid(size: int, height: int | None) -> tuple[int, int, int]:
     """The columns and lines of tiles that a picture touches, and the side of the square that they lie in."""

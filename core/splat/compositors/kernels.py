@@ -1,6 +1,6 @@
-"""Autograd for the compositors that bring their own forward and backward kernels.
+"""Autograd for the compositors, which bring their own forward and backward passes.
 
-Both passes run front to back. For one pixel with gradient g, and a splat with colour c (coverage is a fourth channel
+Kernels run both front to back. For one pixel with gradient g, and a splat with colour c (coverage is a fourth channel
 of ones) reached by a share T of the light, dL/dalpha = T (c . g) - behind / (1 - alpha), where `behind` is the final
 pixel dotted with g, less what this splat and the nearer ones gave.
 """

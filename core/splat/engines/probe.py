@@ -7,12 +7,14 @@ import torch
 from torch import Tensor
 
 from ...base.errors import first_line
+from ...base.jit import FAULT
+from ...base.memory import out_of_memory
 from ...base.settings import FitSettings
 from ...sphere.cameras import Camera, look
 from ..compositors.plain import composite
 from ..optimiser import SplatOptimiser
 from ..splats import Splats
-from . import cpu, plain
+from . import plain
 from .engine import Engine
 
 
@@ -45,11 +47,15 @@ def triton_fault(device: torch.device) -> str | None:
         with torch.inference_mode(False), torch.enable_grad():
             torch.testing.assert_close(trial(_triton(), device), trial(plain, device), atol=1e-2, rtol=1e-2)
     except Exception as error:  # missing packages, compilers and drivers all fail in their own ways
+        if out_of_memory(error):  # that passes, and the answer is kept
+            raise
         return first_line(error)
     return None
 
 
 def best_engine(device: torch.device) -> Engine:
-    if device.type == "cpu":
+    if device.type == "cpu" and not FAULT:
+        from . import cpu
+
         return cpu
     return _triton() if device.type == "cuda" and triton_fault(device) is None else plain
