@@ -7,6 +7,7 @@ from typer import Option
 
 from ..core.base.settings import Shape, VideoSettings
 from ..core.base.shots import FLAT_WIDTH, Codec, DepthPass, ShotSettings, View
+from ..core.base.targets import Axes, ExportSettings
 from .console import say
 from .options import Device, Force, SplatFile, run
 
@@ -51,6 +52,9 @@ def render(
     tint_invented: Annotated[
         bool, Option("--tint-invented", help="Show in magenta what the panorama did not.")
     ] = False,
+    input_axes: Annotated[
+        Axes, Option(help="Where x, y, z point in SPLATS: rdf is right, down, forward. Some .spz files are rub.")
+    ] = ExportSettings.axes,
     device: Device = "auto",
     force: Force = False,
 ) -> None:

@@ -248,6 +248,15 @@ def test_h265_frames_and_depth_of_a_360_walk_from_an_spz(tmp_path):
         assert np.median(np.abs(millimetres / 1000 / metres - 1)) < 0.02
 
 
+def test_splats_in_other_axes_are_filmed_upright(scene, tmp_path):
+    turned = panoroam.export(scene, axes="rub", out=tmp_path / "rub.ply")
+    options = "--path", "right", "--width", 256, "--frames", 1, "--input-axes", "rub"
+    assert run(turned, *options, "--out", tmp_path / "a.png").exit_code == 0
+    assert_shows(np.array(Image.open(tmp_path / "a.frames/a.00000.png")), truth.cast(np.zeros(3), truth.rays(128))[0])
+    with pytest.raises(InputError, match="axes"):
+        panoroam.render(turned, path="right", input_axes="up", out=tmp_path / "b.png")
+
+
 def test_h265_is_the_default_above_4k(tmp_path, caplog):
     sizes = (2048, 4096), (3840, 2160), (2880, 2880), (2050, 4100), (4096, 4096), (4096, 8192)
     with caplog.at_level(logging.WARNING):

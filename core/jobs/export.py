@@ -136,7 +136,6 @@ def export(
     """
     options = {name: value for name, value in locals().items() if name in _HEEDED_BY and value is not None}
     source, settings = Path(splats), target_settings(target).override(kind=kind, **options)
-    look_up("input axes", input_axes, dict.fromkeys(get_args(Axes)))
     out = _checked_output(Path(out), settings, target is not None or kind == "mesh", force)
     form = out.suffix.lower() if kind == "splats" else kind
     for name in options:

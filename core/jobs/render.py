@@ -13,6 +13,7 @@ from ..base.files import atomic, check_writable, require_suffix
 from ..base.progress import Progress, silent, track
 from ..base.settings import VideoSettings
 from ..base.shots import FLAT_WIDTH, Codec, DepthPass, ShotSettings, View
+from ..base.targets import Axes, ExportSettings
 from ..graph.graph import SceneGraph, read_graph
 from ..splat.camera_file import write_camera
 from ..splat.formats import read_splats
@@ -133,6 +134,7 @@ def render(
     png: bool = False,
     depth_pass: DepthPass | None = None,
     tint_invented: bool = False,
+    input_axes: Axes = ExportSettings.axes,
     device: str = "auto",
     force: bool = False,
     progress: Progress = silent,
@@ -160,6 +162,6 @@ def render(
     if graph is None and (beside := splats.parent / "graph.json").is_file():
         graph = beside
     target = None if look_at is None else find_target(look_at, None if graph is None else Path(graph))
-    scene, chosen = read_splats(splats), choose_device(device)
+    scene, chosen = read_splats(splats, input_axes), choose_device(device)
     scene = scene.tinted(splats) if tint_invented else scene
     return film(scene, trajectory, out, video, settings, chosen, progress, target, force)[0]

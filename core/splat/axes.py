@@ -2,9 +2,12 @@
 
 import math
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 
+from ..base.settings import look_up
+from ..base.targets import Axes
 from .splats import Splats
 
 _LETTERS = {"r": (1, 0, 0), "l": (-1, 0, 0), "d": (0, 1, 0), "u": (0, -1, 0), "f": (0, 0, 1), "b": (0, 0, -1)}
@@ -13,6 +16,7 @@ _WORLD_TO_FILE = np.array([[0, 0, 1], [0, -1, 0], [1, 0, 0]])
 
 def from_file(axes: str) -> np.ndarray:
     """[3, 3]: takes right-down-forward coordinates to these."""
+    look_up("axes", axes, dict.fromkeys(get_args(Axes)))
     return np.array([_LETTERS[letter] for letter in axes], float)
 
 
