@@ -12,6 +12,10 @@ from graphs import changed, needed_for, node, shipped, succeed
 pytestmark, pytest_plugins = pytest.mark.comfyui, "stand_ins"
 
 
+def load_depth(file, **links):
+    return {"class_type": "PanoRoamLoadDepth", "inputs": {"file": file, "camera_height": 1.4, "kind": "auto", **links}}
+
+
 @pytest.fixture
 def prompt(server):
     """A tilted sweep whose depth has a mirror in the right wall, to splats."""
@@ -22,26 +26,22 @@ def prompt(server):
     mask = np.zeros(DISTANCE.shape, np.uint8)
     mask[44:76, 180:204] = 255
     save(server.base / "input/mirror.png", mask)
-    return changed(
-        shipped("scene_without_downloads")
-        | {
-            "1": shipped("scene_from_panorama")["1"],
-            "20": node("PanoRoamLoadDepth", file="sweep.npy", camera_height=1.4, kind="auto", panorama=["1", 0]),
-            "21": node("LoadImageMask", image="mirror.png", channel="red"),
-            "22": node("SaveImage", images=["1", 0], filename_prefix="loaded/picture"),
-        },
-        {
-            "1": {"file": "обход 1.PNG"},
-            "2": {"depth": ["20", 0], "flatten": ["21", 0]},
-            "4": {"stops": 1},
-            "5": {"steps": 0},
-            "7": {"filename_prefix": "loaded/scene"},
-        },
-    )
+    changes = {
+        "1": {"file": "обход 1.PNG"},
+        "2": {"depth": ["40", 0], "flatten": ["41", 0]},
+        "4": {"stops": 1},
+        "5": {"steps": 0},
+        "7": {"filename_prefix": "loaded/scene"},
+    }
+    return changed(shipped("scene_without_downloads") | {"1": shipped("scene_from_panorama")["1"]}, changes) | {
+        "40": load_depth("sweep.npy", panorama=["1", 0]),
+        "41": node("LoadImageMask", image="mirror.png", channel="red"),
+        "42": node("SaveImage", images=["1", 0], filename_prefix="loaded/picture"),
+    }
 
 
 def test_a_tilted_sweep_and_its_depth_give_the_room(server, prompt):
-    events = succeed(server, needed_for(prompt, "7", "22"))
+    events = succeed(server, needed_for(prompt, "7", "42"))
     assert wrong(np.array(Image.open(server.base / "output/loaded/picture_00001_.png"))) < 0.025
     truth.assert_file_shows_the_room(scene := server.base / "output/loaded/scene_00001_.ply")
     rows = PlyData.read(scene)["vertex"].data
@@ -50,16 +50,16 @@ def test_a_tilted_sweep_and_its_depth_give_the_room(server, prompt):
 
 
 def test_depth_that_was_not_turned_with_its_picture_is_refused(server, prompt):
-    prompt["20"] = node("PanoRoamLoadDepth", file="depth.npy", camera_height=1.4, kind="auto")
+    prompt["40"] = load_depth("depth.npy")
     assert "Connect Load Panorama" in server.run(needed_for(prompt, "7"))[-1]["data"]["exception_message"]
 
 
 def test_a_file_outside_the_input_folder_is_not_read(server, prompt):
     outside = save(server.base / "outside.png", IMAGE)
     for name in "../outside.png", str(outside):
-        assert server.run(needed_for(changed(prompt, {"1": {"file": name}}), "22"))[-1]["type"] == "rejected"
+        assert server.run(changed(needed_for(prompt, "42"), {"1": {"file": name}}))[-1]["type"] == "rejected"
     (link := server.base / "input/link.png").symlink_to(outside)
-    ending = server.run(needed_for(changed(prompt, {"1": {"file": link.name}}), "22"))[-1]
+    ending = server.run(changed(needed_for(prompt, "42"), {"1": {"file": link.name}}))[-1]
     link.unlink()
     assert "outside ComfyUI's input folder" in ending["data"]["exception_message"]
 
@@ -67,15 +67,15 @@ def test_a_file_outside_the_input_folder_is_not_read(server, prompt):
 def test_a_file_past_the_upload_cap_is_read(server, prompt):
     Image.fromarray(IMAGE).resize((8448, 4224), Image.Resampling.NEAREST).save(file := server.base / "input/large.tif")
     assert file.stat().st_size > 100 * 2**20
-    changes = {"1": {"file": file.name, "width": 256}, "22": {"filename_prefix": "loaded/large"}}
-    succeed(server, needed_for(changed(prompt, changes), "22"))
+    changes = {"1": {"file": file.name, "width": 256}, "42": {"filename_prefix": "loaded/large"}}
+    succeed(server, changed(needed_for(prompt, "42"), changes))
     file.unlink()
     np.testing.assert_array_equal(Image.open(server.base / "output/loaded/large_00001_.png"), IMAGE)
 
 
 def test_a_stereo_pair_from_load_image_is_not_taken_silently(server, prompt):
     save(server.base / "input/pair.png", np.vstack([IMAGE, IMAGE])[::2])
-    prompt |= {"1": node("LoadImage", image="pair.png"), "30": node("PreviewAny", source=["2", 0])}
-    prompt["20"] = node("PanoRoamLoadDepth", file="ground", camera_height=1.4, kind="auto")
-    events = succeed(server, needed_for(prompt, "30"))
+    prompt |= {"1": node("LoadImage", image="pair.png"), "43": node("PreviewAny", source=["2", 0])}
+    prompt["40"] = load_depth("ground")
+    events = succeed(server, needed_for(prompt, "43"))
     assert any("stereo pair" in event["data"] for event in events if event["type"] == "text")

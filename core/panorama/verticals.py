@@ -20,24 +20,26 @@ PLUMB_SHARE = 0.08  # of the edges' length; by chance, 0.03 is upright
 
 def find_up(image: np.ndarray, guess: np.ndarray) -> np.ndarray | None:
     """In the picture's own directions, within LEAN of `guess`; None if too few edges are upright."""
-    edges, ups = find_edges(image), even_directions(8000)
+    edges, ups = _edges_round(image), even_directions(8000)
     ups = ups[ups @ guess > math.cos(LEAN)]
     up = plumb(edges, ups[(taper(ups @ unit(edges).T, math.radians(3)) @ length(edges)).argmax()])
     long = unit(edges[length(edges) > LONG])  # among so many tries, short ones such as branches line up by chance
     return up if up is not None and np.count_nonzero(taper(long @ up, REACHES[-1])) >= FEWEST else None
 
 
-def find_edges(image: np.ndarray) -> np.ndarray:
-    """[N, 3] for the straight edges round the horizon: the normal of each one's great circle, as long as the edge."""
+def _edges_round(image: np.ndarray) -> np.ndarray:
     height = min(len(image), WORK)
-    sampler, size = (
-        Sampler(resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), height)),
-        round(2 * SPREAD * height / math.pi),
-    )
+    sampler = Sampler(resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), height))
+    cameras = [Camera(np.zeros(3), axes, round(2 * SPREAD * height / math.pi), SPREAD) for axes in CUBE[:4]]
+    return find_edges(np.stack([sampler(camera.rays()) for camera in cameras]), cameras[0].focal)
+
+
+def find_edges(views: np.ndarray, focal: float) -> np.ndarray:
+    """In [4, S, S] grey bytes of CUBE's sides: [N, 3] normals of straight edges' great circles, as long as they are."""
     detector, edges = cv2.createLineSegmentDetector(), [np.zeros((0, 3))]
-    for camera in (Camera(np.zeros(3), axes, size, SPREAD) for axes in CUBE[:4]):
-        if (ends := detector.detect(sampler(camera.rays()))[0]) is not None:
-            rays = unit(np.insert(ends.reshape(-1, 2, 2) - (size - 1) / 2, 2, camera.focal, 2) @ camera.axes)
+    for view, axes in zip(views, CUBE[:4], strict=True):
+        if (ends := detector.detect(view)[0]) is not None:
+            rays = unit(np.insert(ends.reshape(-1, 2, 2) - (len(view) - 1) / 2, 2, focal, 2) @ axes)
             edges.append(np.cross(rays[:, 0], rays[:, 1]))
     found = np.concatenate(edges)
     return found[length(found) > SHORTEST]
