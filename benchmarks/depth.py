@@ -3,26 +3,23 @@
 The fit has the paper's settings (IV-A). It is spared the normal term, since the model gives no normals.
 """
 
-import argparse
 import math
-import time
 from itertools import product
 
 import numpy as np
 import torch
+from measure import ROOM, Row, once
 from torch.nn.functional import smooth_l1_loss, softplus
 
 from panoroam import estimate_depth
-from panoroam.core.base.device import choose_device
 from panoroam.core.depth.estimate import FOV
-from panoroam.core.jobs.report import hardware
 from panoroam.core.rooms.generate import generate_room
 from panoroam.core.sphere.cameras import icosahedron
 from panoroam.core.sphere.directions import panorama_rays
 
 from random_models import ImperfectDepth, depth_error
 
-ROOM, HEIGHT, STEPS, SAMPLES = 11, 1024, 2000, 512
+HEIGHT, STEPS, SAMPLES = 1024, 2000, 512
 LEVELS, TABLE = 16, 2**19
 
 
@@ -102,20 +99,13 @@ class Replay:
         return self.answer
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="auto", help="for the fit; the solve runs on the CPU")
-    device, room = choose_device(parser.parse_args().device), generate_room(ROOM)
+def rows(size, device, folder):
+    """The solve runs on the CPU, and the fit on the device."""
+    room, found = generate_room(ROOM), {}
     image, model = torch.tensor(panorama_rays(HEIGHT) + 1) / 2, Replay(ImperfectDepth(room, "depth"))
-    truth, seconds = room.distance(np.zeros(3), panorama_rays(HEIGHT)), {}
     estimate_depth(image, model)
-    print(hardware(device), __doc__, sep="\n")
-    methods = {
-        "direct": lambda: estimate_depth(image, model).numpy(),
-        "hash grid": lambda: hash_grid_fit(model.answer, device),
-    }
-    for name, method in methods.items():
-        start, found = time.perf_counter(), method()
-        seconds[name] = time.perf_counter() - start
-        print(f"{name}: {seconds[name]:.2f} s, mean error {depth_error(found, truth)[0]:.2%}", flush=True)
-    print(f"ratio: {seconds['hash grid'] / seconds['direct']:.0f}x")
+    direct = once(lambda: found.update(direct=estimate_depth(image, model).numpy()))
+    fitted = "the paper's hash grid", once(lambda: found.update(grid=hash_grid_fit(model.answer, device)))
+    truth = room.distance(np.zeros(3), panorama_rays(HEIGHT))
+    note = "mean error {:.2%} against {:.2%}".format(*(depth_error(part, truth)[0] for part in found.values()))
+    yield Row("Joining twenty views' depth", f"{2 * HEIGHT} wide", warm=direct, baseline=fitted, note=note)

@@ -5,21 +5,19 @@ Random networks find nothing, so each runs and its answer is then replaced by a 
 fixed graph, and discs for masks.
 """
 
-import argparse
 import json
 import math
 import os
-import tempfile
 import time
 from collections import Counter
 
 import numpy as np
 import torch
+from measure import ROOM, Row
 
-from panoroam.core.base.device import choose_device, half_precision
+from panoroam.core.base.device import half_precision
 from panoroam.core.base.settings import PRESETS
 from panoroam.core.depth.estimate import FOV
-from panoroam.core.jobs.report import hardware
 from panoroam.core.jobs.scene import build_scene
 from panoroam.core.jobs.scene_inputs import Inputs
 from panoroam.core.jobs.scene_options import SceneOptions
@@ -29,7 +27,7 @@ from panoroam.core.sphere.cameras import icosahedron
 
 from random_models import save_scene_models
 
-ROOM, REPLY_TOKENS = 11, 400
+REPLY_TOKENS = 400
 PAPER = {  # for its 24 views
     "depth passes": 25 * 20 * 2,  # depth and normals
     "depth fitting steps": 25 * 2000,
@@ -37,7 +35,7 @@ PAPER = {  # for its 24 views
     "upscaled megapixels": round(24 * 2048 * 1024 / 1e6),  # each through 20 steps of a diffusion model
     "splat fitting steps": 5000,
 }
-counts = Counter({"depth fitting steps": 0})
+room, counts = generate_room(ROOM), Counter({"depth fitting steps": 0})
 
 
 def random_vlm(device, full):
@@ -117,22 +115,16 @@ class Plausible(Shelf):
         return answer
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="auto")
-    device, room, settings = choose_device(parser.parse_args().device), generate_room(ROOM), PRESETS["standard"]
+def rows(size, device, folder):
+    settings, models = PRESETS["standard"], folder / "standard-models"
     given = Inputs(room.panorama(np.zeros(3), 1024)[0], asked=SceneOptions(prompt="a living room"))
-    with tempfile.TemporaryDirectory() as folder:
-        save_scene_models(folder, device.type == "cuda", side=512)
-        os.environ["PANOROAM_MODELS"] = folder
-        start, report = time.perf_counter(), build_scene(given, settings, Plausible(device, {"vlm": folder})).report
-    print(
-        hardware(device),
-        __doc__,
-        f"{time.perf_counter() - start:.0f} s, loading included; {report['splats']:,} splats",
-        sep="\n",
-    )
-    for name, cost in report["stages"].items():
-        print(f"  {name}: {cost}")
-    for name, count in {**counts, "splat fitting steps": settings.fit.steps}.items():
-        print(f"{name}: {count:,.0f}" + (f" (paper: {PAPER[name]:,})" if name in PAPER else ""))
+    save_scene_models(models, device.type == "cuda", side=512)
+    os.environ["PANOROAM_MODELS"] = str(models)
+    start, report = time.perf_counter(), build_scene(given, settings, Plausible(device, {"vlm": str(models)})).report
+    taken, stages = time.perf_counter() - start, report["stages"]
+    counts["splat fitting steps"] = settings.fit.steps
+    work = (f"{name} {n:,.0f}" + (f" (paper: {PAPER[name]:,})" if name in PAPER else "") for name, n in counts.items())
+    peak = 1e9 * max(cost.get("peak_gpu_gb", cost["peak_ram_gb"]) for cost in stages.values())
+    networks = "full-size networks; peak is the GPU's" if device.type == "cuda" else "tiny networks"
+    note = "; ".join([*(f"{name} {cost['seconds']:.0f} s" for name, cost in stages.items()), *work])
+    yield Row("The `standard` preset", f"2048 wide, {networks}", taken, peak=peak, note=note)

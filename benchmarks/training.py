@@ -15,6 +15,7 @@ from unittest.mock import patch
 import numpy as np
 import psutil
 import torch
+from measure import LiveBytes
 from PIL import Image
 from safetensors.torch import save_file
 from torch._subclasses import FakeTensorMode
@@ -42,7 +43,7 @@ from panoroam.train.self_forcing import SelfForcingTrainer
 from panoroam.train.video import VideoModel, learns
 
 from random_models import save_inpainter
-from video import FULL, REDUCED, LiveBytes, vae_shapes
+from video import FULL, REDUCED, vae_shapes
 
 aten = torch.ops.aten
 PEAK = 989e12  # an H100's bfloat16 operations a second, by its data sheet

@@ -1,14 +1,12 @@
 """OmniRoam's presets against stock diffusers, with random weights.
 
 Single forwards and VAE calls are timed, and multiplied by how many a video takes; only realtime's rollouts run whole.
-Loading, the text encoder, compiling and writing files are left out on both sides. On a GPU everything is at full size.
-On a CPU it is scaled down, keeping the 30 blocks and attention's share of the work.
+Loading, the text encoder, compiling and writing files are left out on both sides. The usual size is the full one; the
+small one keeps the 30 blocks and attention's share of the work. Run alone, this file counts operations and memory.
 """
 
-import argparse
 import gc
 import time
-import weakref
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,15 +15,13 @@ from unittest.mock import patch
 import torch
 from diffusers import AutoencoderKLWan, WanTransformer3DModel
 from diffusers.models.transformers import transformer_wan
+from measure import Row, drain, peak_bytes
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
-from panoroam.core.base.device import choose_device, compiler_fault, half_precision, spare_memory
+from panoroam.core.base.device import compiler_fault, half_precision, spare_memory
 from panoroam.core.base.settings import REALTIME_PRESETS, REFINE_PRESETS, SAMPLER_PRESETS, SamplerSettings
-from panoroam.core.jobs.report import hardware, versions
 from panoroam.core.omniroam import cost, preview, realtime, refine, solver
 from panoroam.core.omniroam.checkpoint import Checkpoint
 from panoroam.core.omniroam.clips import shape_clip
@@ -208,11 +204,6 @@ def rollout(model, network, codec, settings):
     return realtime.roll_out(model, network, draws, latents(spec), context, torch.zeros(1, 21, 12), settings, crowded)
 
 
-def drain(pieces):
-    for _ in pieces:
-        pass
-
-
 def codec_calls(codec, spec, scale=1):
     z, picture = latents(spec), torch.zeros(3, spec.width // 2, spec.width)
     calls = {"decode": lambda: drain(codec.decode([z], False)), "wrapped": lambda: drain(codec.decode([z], True))}
@@ -267,60 +258,33 @@ def ours(size, device, compiled):
     return totals
 
 
-def show(title, totals, baselines, unit="s"):
-    print(f"\n{title}")
-    for stage in STAGES:
+def compared(given, totals, baselines):
+    for (stage, preset), taken in totals.items():
         for name, baseline in baselines.items():
-            cells = (f"{p} {totals[stage, p]:.4g} {unit} ({baseline[stage] / totals[stage, p]:.2f}x)" for p in PRESETS)
-            print(f"  {stage:<9}{name} {baseline[stage]:.4g} {unit}: {', '.join(cells)}", flush=True)
+            beside = f"diffusers, {name} attention", baseline[stage]
+            yield Row(f"Video: {stage}, `{preset}`", given, warm=taken, baseline=beside, note="calls times counts")
 
 
-def timed(device):
+def rows(size, device, folder):
     gpu, kernels = device.type == "cuda", {"flash": SDPBackend.FLASH_ATTENTION}
     if gpu and torch.version.hip is None:
         kernels["cuDNN"] = SDPBackend.CUDNN_ATTENTION
-    size = FULL if gpu else REDUCED
-    baselines = stock(size, device, kernels)
-    if not gpu:
-        show(f"Reduced size ({size}), uncompiled. GPU figures are unmeasured.", ours(size, device, False), baselines)
+    torch.set_grad_enabled(False)
+    if size == "small":
+        yield from compared("reduced, uncompiled", ours(REDUCED, device, False), stock(REDUCED, device, kernels))
         return
+    baselines = stock(FULL, device, kernels)
     if not compiler_fault(device):
-        show("Full size, compiled except for realtime", ours(size, device, True), baselines)
+        yield from compared("full size, compiled except for realtime", ours(FULL, device, True), baselines)
     gc.collect()
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats(device)
     torch.cuda.set_per_process_memory_fraction(min(1, CAP / torch.cuda.mem_get_info(device)[1]), device)
-    show("Full size, uncompiled, under a 12 GB cap", ours(size, device, False), baselines)
-    print(f"  peak {torch.cuda.max_memory_allocated(device) / 1e9:.1f} GB")
+    yield from compared("full size, uncompiled, under a 12 GB cap", ours(FULL, device, False), baselines)
+    yield Row("Video: GPU memory under that cap", "full size", peak=torch.cuda.max_memory_allocated(device))
 
 
 # Counted at full size, on tensors that have shapes and no values.
-
-
-class LiveBytes(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.sizes, self.now, self.peak = {}, 0, 0
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        result = operation(*args, **kwargs or {})
-        given = {id(tensor.untyped_storage()) for tensor in tree_leaves((args, kwargs)) if torch.is_tensor(tensor)}
-        for storage in (tensor.untyped_storage() for tensor in tree_leaves(result) if torch.is_tensor(tensor)):
-            if id(storage) not in given and id(storage) not in self.sizes:
-                self.sizes[id(storage)] = storage.nbytes()
-                self.now += storage.nbytes()
-                weakref.finalize(storage, self.free, id(storage))
-        self.peak = max(self.peak, self.now)
-        return result
-
-    def free(self, key):
-        self.now -= self.sizes.pop(key)
-
-
-def peak_bytes(action):
-    with LiveBytes() as live:
-        action()
-    return live.peak
 
 
 def operations(action):
@@ -329,7 +293,7 @@ def operations(action):
     return counter.get_total_flops()
 
 
-def counted(device):
+def counted():
     cpu, totals, half = torch.device("cpu"), {}, torch.bfloat16
     levels = {steps: realtime.noise_levels(steps).tolist() for steps in range(1, 5)}
     with (
@@ -362,7 +326,9 @@ def counted(device):
                     work = cost.sampling_work(spec, spec.width, settings, POOLED if settings.pool else None)
                 totals[stage, preset] = whole_video(stage, preset, work.total, vae) / 1e15
     baseline = {stage: released_operations(FULL.spec(stage)) / 1e15 for stage in STAGES}
-    show("Counted at full size", totals, {"as released": baseline}, "PFLOP")
+    for stage in STAGES:
+        cells = (f"{p} {totals[stage, p]:.4g} ({baseline[stage] / totals[stage, p]:.2f}x)" for p in PRESETS)
+        print(f"  {stage}, PFLOP: as released {baseline[stage]:.4g}, {', '.join(cells)}")
 
 
 def released_operations(spec):
@@ -381,13 +347,5 @@ def released_operations(spec):
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (timed, counted)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=sections, help="by default, a GPU is timed; a CPU is timed and counts")
-    parser.add_argument("--device", default="auto")
-    options = parser.parse_args()
-    chosen = choose_device(options.device)
-    print(hardware(chosen), versions(), __doc__, sep="\n")
     torch.set_grad_enabled(False)
-    for section in [options.only] if options.only else ["timed"] if chosen.type == "cuda" else sections:
-        sections[section](chosen)
+    counted()

@@ -34,7 +34,7 @@ def fit_surface(
     progress("Fitting", 0, max(settings.steps, 1))
     seeds = seed_splats(surface, settings, int(SEEDED * budget))
     return Splats.join(
-        [fit(seeds, _targets(surface, trajectory, settings), budget, settings, device, progress), behind]
+        [fit(seeds, targets_of(surface, trajectory, settings), budget, settings, device, progress), behind]
     )
 
 
@@ -43,7 +43,7 @@ def face_size(height: int) -> int:
     return max(min(FACE, height), height // 2)
 
 
-def _targets(surface: Surface, trajectory: Trajectory, settings: FitSettings) -> Iterator[Target]:
+def targets_of(surface: Surface, trajectory: Trajectory, settings: FitSettings) -> Iterator[Target]:
     """Cube faces without end: of the source panorama, and of the surface from along the path."""
     rng, size = np.random.default_rng(settings.seed), face_size(surface.panorama.height)
 
