@@ -29,7 +29,8 @@ def _planes(rays: np.ndarray, inverse: np.ndarray, slack: float) -> np.ndarray:
     rng = np.random.default_rng(0)
     chosen = rng.permutation(len(rays))[:SAMPLES]
     rays, inverse = rays[chosen].astype(float), inverse[chosen]
-    free, margin, found, closing = np.ones(len(rays), bool), slack * inverse + 1e-4, [], []
+    free, margin = np.ones(len(rays), bool), slack * inverse + 1e-4
+    found, closing = list[np.ndarray](), list[np.ndarray]()
     while len(found) < PLANES and free.mean() > SUPPORT:
         triples = rng.choice(np.flatnonzero(free), (TRIALS, 3))
         trials = np.einsum("nij,nj->ni", np.linalg.pinv(rays[triples]), inverse[triples])

@@ -23,7 +23,7 @@ def fill(image: np.ndarray, holes: np.ndarray) -> np.ndarray:
     """Bytes, changed only in the holes. Some pixel must be known."""
     height = min(len(image), WORK)
     small, gaps = resize(image, height).astype(np.float32), resize(holes * np.uint8(255), height) > 0
-    smooth = _blend(small * ~gaps[..., None], np.float32(~gaps))
+    smooth = _blend(small * ~gaps[..., None], (~gaps).astype(np.float32))
     grey = cv2.cvtColor(smooth, cv2.COLOR_RGB2GRAY)
     grain = grey - resize(blur(resize(grey, height // 4), max(height / 512, 1)), height)
     sampler = Sampler(np.dstack([grain, np.float32(gaps)]))

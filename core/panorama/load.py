@@ -105,7 +105,7 @@ def _unfolded(mask: np.ndarray, placement: Placement, height: int, subject: str 
 def _unshot(image: np.ndarray, outside: np.ndarray) -> np.ndarray:
     """The ragged black that stitchers leave along a sweep's edges."""
     black = cv2.inRange(image, (0, 0, 0), (BLACK,) * 3) | outside * np.uint8(255)
-    labels = cv2.connectedComponents(cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))[1]
+    labels: np.ndarray = cv2.connectedComponents(cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))[1]
     joined = np.zeros(labels.max() + 1, bool)
     joined[labels[outside]], joined[0] = True, False
     return dilate(joined[labels] & ~outside, len(image) // 256 + 1)

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from ..base.settings import Projection
 from ..sphere.cameras import CUBE
 from ..sphere.directions import direction, latitudes, longitudes
-from ..sphere.images import Sampler, resize
+from ..sphere.images import Sampler, remap, resize
 
 WHOLE = 0.0, 0.0, 1.0, 1.0
 CROSS = np.array([(1, 1), (2, 1), (3, 1), (0, 1), (1, 0), (1, 2)])  # column and row of each of CUBE's faces
@@ -100,5 +100,6 @@ def _from_cross(cross: np.ndarray, height: int, exact: bool) -> np.ndarray:
         faces = (rays @ CUBE[:, 2].T).argmax(-1)
         local = np.einsum("...ij,...j->...i", CUBE[faces], rays)
         places = ((local[..., :2] / local[..., 2:] + 1) * side / 2 - 0.5).clip(0, side - 1) + side * CROSS[faces]
-        bands.append(cv2.remap(cross, np.float32(places), None, cv2.INTER_NEAREST if exact else cv2.INTER_LINEAR))
+        values = remap(cross, places.reshape(-1, 2), cv2.INTER_NEAREST if exact else cv2.INTER_LINEAR)
+        bands.append(values.reshape(*faces.shape, *cross.shape[2:]))
     return np.concatenate(bands)
