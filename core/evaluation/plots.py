@@ -49,7 +49,7 @@ def plot_curves(curves: Mapping[str, Mapping[str, Sequence[float | None]]], path
 
 def plot_samples(samples: Mapping[str, Sequence[Figures]], path: Path) -> None:
     """A dot for each view or scene of each row, and a bar at their mean."""
-    values = {
+    values: dict[str, list[Any]] = {
         name: [[one[name] for one in own if not isinstance(one.get(name, ""), str)] for own in samples.values()]
         for name in LABELS
     }
