@@ -220,7 +220,8 @@ def test_a_stopped_scene_resumes_to_the_same_files_and_notes(room, tmp_path, cap
 
 
 @pytest.mark.parametrize("change", ["pixel", "depth", "stops", "seed", "version", "damage"])
-def test_stages_are_reused_only_if_whole_and_made_from_the_same(room, tmp_path, monkeypatch, change):
+def test_stages_are_reused_only_if_whole_and_made_from_the_same(room, tmp_path, monkeypatch, caplog, change):
+    caplog.set_level(logging.INFO, "panoroam")
     pano, depth = (Path(shutil.copy(file, tmp_path)) for file in (room[0], room[1]["depth"]))
     options = room[1] | {"depth": depth, "out": tmp_path / "out", "steps": 0}
     interrupt(panoroam.scene, "Exploring", pano, **options)
@@ -236,7 +237,8 @@ def test_stages_are_reused_only_if_whole_and_made_from_the_same(room, tmp_path, 
         file.write_bytes(file.read_bytes()[:-40])
     else:
         options[change] = 1
-    assert resumed(panoroam.scene(pano, **options)) == []
+    interrupt(panoroam.scene, "Planning", pano, **options)
+    assert "already done" not in caplog.text
 
 
 def test_a_model_that_is_replaced_under_its_name_counts_as_another(tmp_path):
@@ -326,7 +328,9 @@ def test_a_stopped_lift_resumes_but_not_for_another_video(walk, tmp_path):
     assert result(out) == result(folder / "out")
 
 
-@pytest.mark.parametrize(("filmed", "stage"), [(True, "Comparing"), (False, "Exploring")])
+@pytest.mark.parametrize(
+    ("filmed", "stage"), [(True, "Comparing"), pytest.param(False, "Exploring", marks=pytest.mark.accept)]
+)
 def test_a_stopped_grow_resumes(walk, tmp_path, filmed, stage):
     folder, options = walk
     options = options | ({"video": folder / "dim.mp4"} if filmed else {"steps": None})

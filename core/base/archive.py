@@ -64,7 +64,7 @@ def load(path: Path, shared: Any = None) -> Any:
             case ["list" | "tuple" | "dict" as kind, items]:
                 return {"list": list, "tuple": tuple, "dict": dict}[kind](map(decode, items))
             case [str(name), fields]:
-                made = object.__new__(_own_class(name))
+                made: Any = object.__new__(_own_class(name))
                 vars(made).update(decode(fields))
                 return made
         return node
