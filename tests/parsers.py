@@ -29,8 +29,9 @@ from panoroam.core.trajectory.trajectory import Trajectory, read_trajectory
 from panoroam.core.video.files import write_video
 from panoroam.core.video.spherical import tag_spherical
 from panoroam.core.video.video import read_video
+from panoroam.core.video.walk import Walk, scene_folders
 from panoroam.train.config import SHIPPED, Config
-from panoroam.train.data.layout import Walk, scene_folders, write_walk
+from panoroam.train.data.layout import write_walk
 from panoroam.train.data.posed import read_posed
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (4, 8, 3), np.uint8).repeat(8, 0).repeat(8, 1)

@@ -17,7 +17,8 @@ from typer.testing import CliRunner
 import panoroam
 from panoroam.cli.commands import app
 from panoroam.core.base import models
-from panoroam.core.base.judging import JUDGES, CircleSettings
+from panoroam.core.base.judging import CircleSettings
+from panoroam.core.base.models import JUDGES
 from panoroam.core.evaluation import trajectories
 from panoroam.core.evaluation.judges import Judges
 from panoroam.core.evaluation.prompts import PROMPTS

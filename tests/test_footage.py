@@ -17,9 +17,9 @@ from panoroam.core.rooms.generate import generate_room
 from panoroam.core.sphere.directions import panorama_rays
 from panoroam.core.video.files import write_video
 from panoroam.core.video.video import read_video
+from panoroam.core.video.walk import Walk
 from panoroam.train.data import footage as footage_module
 from panoroam.train.data.footage import footage, steady_clips
-from panoroam.train.data.layout import Walk
 
 HEIGHT, FPS, SEED = 320, 25, 0
 STOP = range(21, 25)  # frames in which the camera only shakes

@@ -12,8 +12,9 @@ from scipy.spatial.transform import Rotation
 import panoroam
 from panoroam.core.rooms.generate import generate_room
 from panoroam.core.sphere.directions import panorama_rays
+from panoroam.core.video.walk import Walk, scene_folders
 from panoroam.train.data.clips import Clips, camera_of, pick
-from panoroam.train.data.layout import Walk, scene_folders, write_walk
+from panoroam.train.data.layout import write_walk
 from panoroam.train.data.pairs import pairs
 from panoroam.train.data.posed import read_posed
 from panoroam.train.data.walks import free_cells, plan_walk, walks

@@ -1,9 +1,8 @@
-"""The settings and the models of `panoroam eval`. Flags read them, so this file imports nothing heavy."""
+"""The settings of `panoroam eval`. Flags read them, so this file imports nothing heavy."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from .models import APACHE, GROUPS, MODELS, WHOLE, Download
 from .settings import MAX_SPEED, Fill, Limited, Preset, limited
 
 Network = Literal["clip", "clip-iqa", "inception", "lpips"]
@@ -13,16 +12,6 @@ Route = Literal["forward", "backward", "left", "right", "s_curve", "loop", "trut
 PAPER_METHODS: tuple[Method, ...] = "preview", "refine", "autoregressive"
 ABLATED_PRESET: Preset = "paper"
 ABLATED_FILL: Fill = "motion"
-
-OPEN_CLIP = ("open_clip_model.safetensors",)
-JUDGES = {
-    "clip": Download("timm/vit_base_patch16_clip_224.openai", "", "0.6 GB", APACHE, OPEN_CLIP),
-    "clip-iqa": Download("timm/resnet50_clip.openai", "", "0.4 GB", "MIT", OPEN_CLIP),
-    "inception": Download("timm/inception_v3.tv_in1k", "", "0.1 GB", APACHE, WHOLE),
-    "lpips": Download("timm/vgg16.tv_in1k", "", "0.6 GB", "BSD-3-Clause", WHOLE),
-}
-MODELS.update(JUDGES)
-GROUPS["eval"] = list(JUDGES)
 
 
 @dataclass(frozen=True)

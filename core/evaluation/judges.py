@@ -1,6 +1,5 @@
 """The trained models that metrics need. Each is loaded when first used; one that is missing has a reason instead."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +16,7 @@ from torch.nn.functional import normalize
 from ..base import models
 from ..base.errors import InputError
 from ..base.files import digest
-from ..base.judging import JUDGES
+from ..base.models import JUDGES
 from ..base.notes import logger
 from ..base.settings import look_up
 from ..base.weights import read_weights
@@ -43,8 +42,7 @@ OFF_THE_HUB = {  # the file that is looked for in the folders of PANOROAM_MODELS
 def _find(name: str) -> Path | None:
     if name in JUDGES:
         return models.find(name)
-    folders = filter(None, os.environ.get(models.FOLDERS_VARIABLE, "").split(os.pathsep))
-    return next(filter(Path.is_file, (Path(folder, OFF_THE_HUB[name][0]).expanduser() for folder in folders)), None)
+    return next(filter(Path.is_file, (folder / OFF_THE_HUB[name][0] for folder in models.folders())), None)
 
 
 @dataclass
@@ -60,7 +58,7 @@ class Judges:
         """Before long work: a file that is named must load, and what is missing is said."""
         for library in "torchmetrics", "matplotlib", "trimesh":
             if not find_spec(library):
-                raise InputError(library, "is not installed", 'Run `pip install "panoroam[eval]"`')
+                raise InputError(library, "is not installed", 'Run `pip install ".[eval]"` in PanoRoam\'s folder')
         judges, without = cls(device, {}, {}), [without] if isinstance(without, str) else without or ()
         for name in without:
             look_up("without", name, JUDGES)

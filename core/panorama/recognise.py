@@ -54,13 +54,13 @@ def _window(area: Area, shape: tuple[int, ...]) -> tuple[float, float, float, fl
 def _by_looks(pixels: np.ndarray, tags: GPano | None, path: Path) -> Projection:
     shape, grey = pixels.shape[:2], _grey(pixels, COLUMNS, COLUMNS)
     size, aspect, judged = f"{shape[1]} x {shape[0]}", shape[1] / shape[0], shape[1] >= COLUMNS
-    if not tags and (path.suffix.lower() == ".insp" or (judged and 1.7 < aspect < 2.1 and _fisheyes(grey, aspect))):
+    if not tags and (path.suffix.lower() == ".insp" or (judged and 1.7 < aspect < 2.1 and fisheyes(grey, aspect))):
         cure = f"Stitch it in the camera's app (Insta360 Studio, RICOH THETA), and export a 360 photo. {OVERRULE}"
         raise InputError(path, "is a dual fisheye picture, with the two lenses' circles not yet stitched", cure)
-    if judged and 0.98 < aspect < 2.1 and _alike(*np.split(grey, 2)) and not _is_flat(pixels[: shape[0] // 2]):
+    if judged and 0.98 < aspect < 2.1 and alike(*np.split(grey, 2)) and not is_flat(pixels[: shape[0] // 2]):
         return "top-bottom"
     if same_shape(shape, (1, 2)):
-        if judged and not tags and _is_flat(pixels):
+        if judged and not tags and is_flat(pixels):
             cause = (
                 "looks like a flat photo: its left and right edges do not meet, and it is not stretched at the poles"
             )
@@ -78,7 +78,7 @@ def _by_looks(pixels: np.ndarray, tags: GPano | None, path: Path) -> Projection:
 def _other(grey: np.ndarray, shape: tuple[int, ...]) -> tuple[str, str]:
     if (same_shape(shape, (4, 3)) and _is_cross(grey, 4, 3)) or any(same_shape(shape, s) for s in ((1, 6), (6, 1))):
         return "the faces of a cube", "Convert it to an equirectangular picture, or to a cross four faces wide"
-    if shape[1] > 2 * shape[0] and _alike(*np.split(grey, 2, 1)):
+    if shape[1] > 2 * shape[0] and alike(*np.split(grey, 2, 1)):
         return "a side-by-side stereo pair", "Crop it to its left half"
     if shape[1] > 2 * shape[0]:
         return "a sweep with no GPano tags to place it", "If it goes all the way round, set the projection to sweep"
@@ -86,7 +86,7 @@ def _other(grey: np.ndarray, shape: tuple[int, ...]) -> tuple[str, str]:
     return "a flat photo", EXTEND + stereo
 
 
-def _fisheyes(grey: np.ndarray, aspect: float) -> bool:
+def fisheyes(grey: np.ndarray, aspect: float) -> bool:
     """Whether two discs side by side are lit, and the corners beside them dark. The discs may be at the top."""
     x, spare = (np.arange(COLUMNS) + 0.5) / COLUMNS * 4 % 2 - 1, 4 / aspect - 2  # in radii
     for above in 0, spare / 2:
@@ -100,14 +100,14 @@ def _fisheyes(grey: np.ndarray, aspect: float) -> bool:
     return False
 
 
-def _alike(first: np.ndarray, second: np.ndarray) -> bool:
+def alike(first: np.ndarray, second: np.ndarray) -> bool:
     """By their level edges, which a shift between the eyes leaves in place."""
     a, b = (cv2.blur(np.diff(half, axis=0), (15, 3)) for half in (first, second))
     a, b = (np.tanh((edges - edges.mean(1, keepdims=True)) / 8) for edges in (a, b))  # so that no one edge decides
     return bool((a * b).mean() > 0.6 * np.sqrt((a * a).mean() * (b * b).mean()) + 1e-4)
 
 
-def _is_flat(pixels: np.ndarray) -> bool:
+def is_flat(pixels: np.ndarray) -> bool:
     """Neither sign is enough: generated panoramas may have a seam, or poles that do not close."""
     rows = min(max(len(pixels), 32), COLUMNS)
     grey = _grey(pixels, rows, 2 * rows)

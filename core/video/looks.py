@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ..base.errors import InputError
-from ..panorama.recognise import COLUMNS, _alike, _fisheyes, _is_flat
+from ..panorama.recognise import COLUMNS, alike, fisheyes, is_flat
 
 OVERRULE = "If it is one whole sphere already, tag it as 360 video"
 
@@ -16,7 +16,7 @@ def require_stitched(square: np.ndarray, height: int, width: int, path: Path) ->
     grey, aspect = cv2.cvtColor(square, cv2.COLOR_RGB2GRAY).astype(np.float32), width / height
     if width < COLUMNS or not 0.98 < aspect < 2.1:
         return
-    if aspect > 1.7 and _fisheyes(grey, aspect):
+    if aspect > 1.7 and fisheyes(grey, aspect):
         raise InputError(path, "is dual fisheye footage", f"Stitch it in the camera's app. {OVERRULE}")
-    if _alike(*np.split(grey, 2)) and not _is_flat(square[: COLUMNS // 2]):
+    if alike(*np.split(grey, 2)) and not is_flat(square[: COLUMNS // 2]):
         raise InputError(path, "looks like a top-bottom stereo pair", f"Crop it to its upper half. {OVERRULE}")

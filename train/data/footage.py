@@ -18,7 +18,8 @@ from ...core.omniroam.clips import METRES_PER_FRAME
 from ...core.sphere.directions import length, panorama_rays
 from ...core.sphere.images import Sampler, resize
 from ...core.video.video import Video, read_video
-from .layout import SPLIT, Frame, adding, stamp, write_walk
+from ...core.video.walk import SPLIT
+from .layout import Frame, adding, stamp, write_walk
 
 FEWEST = 42  # frames in a clip
 PIECE = 900  # frames solved at once, which bounds the solver's cost and its drift

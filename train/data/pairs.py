@@ -14,10 +14,11 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from ...core.base.errors import InputError
-from ...core.base.files import atomic, reading
+from ...core.base.files import atomic
 from ...core.base.notes import logger
 from ...core.base.progress import Progress, silent, track
 from ...core.base.settings import PairSettings
+from ...core.base.text import reading_json
 from ...core.depth.depth import Depth
 from ...core.inpaint.faces import face_cameras, face_mask, motion_of, vertical_extent
 from ...core.panorama.files import read_panorama
@@ -25,7 +26,8 @@ from ...core.panorama.panorama import Panorama
 from ...core.sphere.directions import panorama_rays
 from ...core.sphere.images import Sampler, dilate
 from ...core.surface.surface import Surface
-from .layout import POSES, adding, scene_folders, stamp
+from ...core.video.walk import POSES, scene_folders
+from .layout import adding, stamp
 from .posed import SIMULATED, Posed, Rgbd, read_posed
 
 INDEX, INVALID = "pairs.json", 0.02
@@ -93,11 +95,8 @@ def _write_pairs(frames: list[Posed], folder: Path, settings: PairSettings, prog
 
 
 def _read_index(folder: Path) -> list[dict[str, Any]]:
-    with reading(folder / INDEX, "a list of pairs", KeyError, TypeError):
-        return [
-            {key: pair[key] for key in ("cast", "mask", "target", "motion")}
-            for pair in json.loads((folder / INDEX).read_bytes())["pairs"]
-        ]
+    with reading_json(folder / INDEX, "a list of pairs") as index:
+        return [{key: pair[key] for key in ("cast", "mask", "target", "motion")} for pair in index["pairs"]]
 
 
 _cached_index = cache(_read_index)

@@ -19,7 +19,7 @@ from ...core.panorama.files import read_colours, read_panorama, read_picture
 from ...core.sphere.cameras import CUBE
 from ...core.sphere.directions import panorama_rays
 from ...core.sphere.images import Sampler, remap, resize
-from .layout import FARTHEST, POSES, Walk, require_positions
+from ...core.video.walk import FARTHEST, POSES, Walk, require_positions
 
 SIMULATED = "poses.json"
 FACES = "front", "right", "back", "left", "up", "down"

@@ -6,7 +6,7 @@ import { levelled, moved, scaled, thinned } from "./edits.js";
 import { build, coloursOf, make } from "./layout.js";
 import { cutUp, shape } from "./omniroam.js";
 import { Panorama } from "./panorama.js";
-import { format, parse } from "./path.js";
+import { decode, format, parse } from "./path.js";
 import { Plan } from "./plan.js";
 import { NEAR } from "./room.js";
 import { fetchPath, fetchScene, NO_SCENE } from "./scene.js";
@@ -122,7 +122,7 @@ export class Editor {
       level: ({ checked }) => checked && this.#setHeight(this.#height),
       file: async ({ files: [file] }) => {
         try {
-          replace(format(parse(await file.text())));
+          replace(format(parse(decode(await file.arrayBuffer()))));
         } catch (error) {
           this.#refusal = `${file.name} is not a path: ${error.message}.`;
         }

@@ -18,6 +18,9 @@ function checkPoints(points, kind) {
   insist(bad < 0, `${kind} ${bad + 1} is not three numbers within ${MAX_COORDINATE} m`);
 }
 
+/** UTF-8, or UTF-16 as Windows PowerShell writes it. */
+export const decode = (bytes) => new TextDecoder(new Uint8Array(bytes)[0] === 0xff ? "utf-16le" : "utf-8").decode(bytes);
+
 /** Throws an error whose message gives the cause. */
 export function parse(text) {
   const { version = VERSION, points, closed = false, timing = "speed", lookouts = [] } = JSON.parse(text) ?? {};
@@ -31,7 +34,8 @@ export function parse(text) {
   checkPoints(lookouts, "lookout");
   if (timing === "speed") {
     if (closed && points.length > 2 && distance(points[0], points.at(-1)) < SAME) points.pop();
-    const repeat = points.findIndex((point, index) => index && distance(point, points[index - 1]) < SAME);
+    const knots = closed ? [...points, points[0]] : points;
+    const repeat = knots.findIndex((point, index) => index && distance(point, knots[index - 1]) < SAME);
     insist(repeat < 0, `point ${repeat + 1} repeats the one before it`);
   }
   return { points, closed, timing, lookouts };
