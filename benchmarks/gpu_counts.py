@@ -1,7 +1,7 @@
 """What a step of the fit asks of a GPU, counted on a CPU: launches, waits and memory. None of it is a time."""
 
 from collections import Counter
-from itertools import repeat
+from itertools import islice, repeat
 from unittest.mock import patch
 
 import numpy as np
@@ -69,9 +69,16 @@ def calls_in_a_step(engine):
 
 
 def plain_peak(count, side):
-    """Bytes of tensors over a step in plain torch, in a GPU's chunks, with every splat in view."""
-    splats = wall(count)
-    with forced("torch", plain), patch.object(blending, "CHUNK", blending.GPU_CHUNK):
+    """Bytes of tensors over a step in plain torch, with every splat in view.
+
+    Chunks have a GPU's size. Only the first two are blended, since none is larger and each frees the one before.
+    """
+    splats, chunks = wall(count), blending._chunks
+    with (
+        forced("torch", plain),
+        patch.object(blending, "CHUNK", blending.GPU_CHUNK),
+        patch.object(blending, "_chunks", lambda *arguments: islice(chunks(*arguments), 2)),
+    ):
         return peak_bytes(lambda: run(splats, side, 1))
 
 
@@ -79,7 +86,7 @@ def rows(size, device, folder):
     from panoroam.core.splat.engines import triton_gpu
 
     for name, engine in {"Triton's kernels": triton_gpu, "torch round Triton's compositor": plain}.items():
-        note = "{launches} launches and {waits} waits, counted on the CPU".format(**calls_in_a_step(engine))
+        note = "counted on the CPU: launches {launches}, waits {waits}".format(**calls_in_a_step(engine))
         yield Row(f"A step on a GPU, in {name}", note=note)
     given, note = (
         "4,000,000 splats, all in a view 1024 wide",

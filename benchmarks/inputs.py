@@ -20,7 +20,7 @@ from panoroam.core.trajectory.trajectory import Trajectory
 from panoroam.core.video.files import write_video
 
 ORIGIN, LOOP = np.zeros(3), shape("loop", 3.5)
-WALKS = {"small": (480, 41), "usual": (960, 81), "large": (960, 810)}  # width and frames
+WALKS = {"small": (480, 49), "usual": (960, 81), "large": (960, 810)}  # width and frames
 
 
 def _kept(folder, names, write):

@@ -126,8 +126,7 @@ def test_the_triton_kernels_compile_for_a_gpu_that_is_not_here(tmp_path):
     assert len(list(tmp_path.glob("*/*.cubin"))) == 8
 
 
-def test_plain_blending_holds_no_more_than_its_chunks(monkeypatch):
-    """Beside them, a step holds about a kilobyte for each splat in view."""
+def test_beside_its_chunks_a_plain_step_holds_under_1500_bytes_for_each_splat_in_view(monkeypatch):
     monkeypatch.setattr(blending, "GPU_CHUNK", 2**10)
     few, many = (gpu_counts.plain_peak(count, 64) for count in (10_000, 20_000))
     assert many - few < 10_000 * 1500

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 import torch
-from numba.np.unsafe.ndarray import to_fixed_tuple
+from numba.np.unsafe import ndarray
 from numpy import float32 as f32
 from torch import Tensor
 
-from ...base.jit import kernel, prange, threaded_kernel
+from ...base.jit import Kernel, kernel, prange, threaded_kernel
 from ...metrics.image import CONSTANTS, WINDOW
 from ...sphere.cameras import Camera
 from ..optimiser import BETAS, EPSILON, SplatOptimiser
@@ -16,6 +16,7 @@ from ..tiles import MIN_ALPHA, TILE, Tiles, grid
 from .engine import SSIM_WEIGHT, STRIDE, Placed, windows
 from .formulas import Numbers, compiled, lens_of
 
+to_fixed_tuple: Kernel = ndarray.to_fixed_tuple
 _formulas = compiled(kernel)
 activated, adam, bounded, ellipse = _formulas.activated, _formulas.adam, _formulas.bounded, _formulas.ellipse
 pull, radii, row_gradient, shows = _formulas.pull, _formulas.radii, _formulas.row_gradient, _formulas.shows

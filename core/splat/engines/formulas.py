@@ -7,13 +7,14 @@ block of them. A `splat` is a row of `Splats.table`, a `row` is one of an optimi
 import math
 from collections.abc import Callable
 from types import FunctionType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 from ...sphere.cameras import Camera
 from ..optimiser import MAX_LOGIT, MIN_SPLIT
 from ..projection import BLUR, MAX_OPACITY, NEAR, margins
 
-Number = Numbers = Any
+Number: TypeAlias = Any
+Numbers: TypeAlias = Any
 
 
 def dot(a: Numbers, b: Numbers) -> Number:

@@ -29,7 +29,7 @@ def trial(engine: Engine, device: torch.device, count: int = 40, size: int = 24)
     image = composite(ellipses, engine.tile(placed.ellipses, placed.depths, size))[:size, :size, :3].permute(2, 0, 1)
     gradient = engine.loss_gradient(image.detach(), torch.tensor(rng.random(image.shape)).to(image))
     # Not that gradient, where one pixel on the kink of L1 would show in every stage after it.
-    engine.update(optimiser, camera, placed, *torch.autograd.grad(image.square().sum(), ellipses), 0.5)
+    engine.update(optimiser, camera, placed, torch.autograd.grad(image.square().sum(), ellipses)[0], 0.5)
     found = {"image": image.detach(), "gradient": gradient, "table": optimiser.table, "mean": optimiser.moments[0]}
     return found | {"pull": optimiser.pull, "sightings": optimiser.sightings, "updates": optimiser.updates}
 

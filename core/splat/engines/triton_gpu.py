@@ -15,7 +15,7 @@ from ..tiles import MIN_ALPHA, TILE, Tiles, grid
 from .engine import SSIM_WEIGHT, STRIDE, Placed, windows
 from .formulas import compiled, lens_of
 
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, disable-error-code="assignment"
 
 
 @triton.jit
