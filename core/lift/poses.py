@@ -160,7 +160,7 @@ def _vertical(video: Video, poses: Poses, floor: Floor | None, crops: Crops, pro
     guess = floor.normal if floor and clear else across_path(_mean_up(poses), poses.positions)
     up = plumb(np.concatenate(edges), guess)
     if up is None and not clear:
-        logger.warning("%s shows few upright edges and little floor, so it may lean by a few degrees.", video.path)
+        logger.warning("%s shows few upright edges and little floor, so it may lean by a few degrees.", video.path.name)
     return guess if up is None else up
 
 
