@@ -24,6 +24,7 @@ from ..core.panorama.panorama import Panorama
 from ..core.video.files import write_video
 from ..core.video.video import Video, read_video
 from . import host
+from .load import panorama_of
 from .native_model import as_model
 
 PREVIEW_SIZE = 512
@@ -61,7 +62,7 @@ def _live_watch() -> Watch:
 def starting_point(panorama: torch.Tensor | None, video: Any) -> Panorama | Video:
     if (panorama is None) == (video is None):
         raise InputError("panorama and video", "exactly one is needed", "Connect the one to start from")
-    return as_file(video) if panorama is None else host.as_panorama(panorama)
+    return as_file(video) if panorama is None else panorama_of(panorama)
 
 
 def as_file(video: Any) -> Video:

@@ -18,7 +18,7 @@ from pathlib import Path
 
 SLOW_SECONDS, HUGE_BYTES, LONGEST = 3, 2**29, 2**14
 READERS = {"ply", "spz", "dot_splat", "spherical", "video", "tags", "gpano", "trajectory", "graph", "refine"}
-READERS |= {"checkpoint", "spec", "text", "config", "layout", "posed"}  # the modules whose branches guide the search
+READERS |= {"checkpoint", "spec", "text", "config", "walk", "posed"}  # the modules whose branches guide the search
 
 
 class TooSlow(BaseException):

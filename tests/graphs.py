@@ -53,6 +53,7 @@ def small(name, prefix):
         "EmptyFlux2LatentImage": {"width": 96, "height": 64},
         "KSampler": {"steps": 1},
         "LoadImage": {"image": "room.png"},
+        "PanoRoamLoadPanorama": {"file": "room.png"},
         "PanoRoamPlacePhoto": {"width": 128},
         "PanoRoamPlanPath": {"mode.lookouts": 1} if name.startswith("scene") else {},
         "PanoRoamTrajectoryEditor": {} if name.startswith("scene") else {"path": drawn},

@@ -91,18 +91,6 @@ def test_the_paper_preset_runs_on_ground_depth(box_files, tmp_path):
     assert report["splats"] >= 128 * 256
 
 
-def test_with_no_depth_and_no_way_to_fetch_the_model_the_choices_are_named(box_files, tmp_path, monkeypatch):
-    def offline(*arguments, **options):
-        raise ConnectionError("no route")
-
-    monkeypatch.delenv("PANOROAM_MODELS", raising=False)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
-    with pytest.raises(panoroam.InputError, match=r"no route.*models fetch depth.*--depth ground"):
-        panoroam.scene(box_files[0], out=tmp_path / "scene")
-    assert not (tmp_path / "scene").exists()
-
-
 def test_python_takes_back_the_trajectory_that_plan_returns(box_files, tmp_path):
     ring = panoroam.plan(box_files[0], depth="ground", reach=0.1, out=tmp_path / "ring.json")
     panoroam.scene(box_files[0], depth="ground", path=ring, steps=0, stops=1, out=tmp_path)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from pretend_gpu import CPU, GPU, pretend_gpu
 from torch.utils._pytree import tree_leaves
 
 import panoroam
@@ -15,7 +14,7 @@ from panoroam import InputError
 from panoroam.core.base import models
 from panoroam.core.base.memory import Portion
 from panoroam.core.base.progress import silent
-from panoroam.core.base.settings import REALTIME_PRESETS, SAMPLER_PRESETS, PaintSettings
+from panoroam.core.base.settings import REALTIME_PRESETS, SAMPLER_PRESETS, FitSettings, PaintSettings, PanoSettings
 from panoroam.core.graph import models as locators
 from panoroam.core.inpaint import motion
 from panoroam.core.inpaint.upscale import upscale
@@ -24,10 +23,15 @@ from panoroam.core.omniroam import codec, codec_layers, network, pixels, preview
 from panoroam.core.omniroam.checkpoint import read_checkpoint
 from panoroam.core.omniroam.clips import shape_clip
 from panoroam.core.omniroam.model import load_model
+from panoroam.core.sphere.cameras import Camera, look
 from panoroam.core.splat.compositors import probe
+from panoroam.core.splat.fit import Target, fit
+from panoroam.core.splat.render import Renderer
 
+import discs
 import golden
 import random_models
+from pretend_gpu import CPU, GPU, pretend_gpu
 
 CUDA_FULL = torch.OutOfMemoryError, "Allocation on device 0 would exceed allowed memory."
 MPS_FULL = RuntimeError, "MPS backend out of memory (MPS allocated: 9.03 GB, max allowed: 9.07 GB)."
@@ -283,3 +287,41 @@ def test_scene_models_run_on_a_strict_device(shelf, name, monkeypatch):
         module, call = scene_model(name, Shelf(GPU, shelf.chosen))
         assert next(module.parameters()).device == GPU
         assert np.abs(call() - expected).mean() < 0.05 * expected.std()
+
+
+def test_splats_are_fitted_and_drawn_on_a_strict_device(monkeypatch):
+    def picture(device):
+        targets = iter([Target(camera, PICTURES[0, :32, :32], PICTURES[1, :32, :32, 0] > 9, wary=True)] * 4)
+        fitted = fit(splats, targets, 99, FitSettings(steps=4, densify_every=2), device, silent, beside=splats)
+        return Renderer(fitted, device).picture(camera).astype(int)
+
+    camera = Camera(np.zeros(3), look(0, 0), 32)
+    splats = discs.splats(np.random.default_rng(0).normal((2, 0, 0), 0.3, (9, 3)), (0.3, 0.4, 0.5), PICTURES[0, 0, :9])
+    monkeypatch.setattr("panoroam.core.splat.optimiser.SPLIT_GRADIENT", -1)  # so that each is split
+    expected = picture(CPU)
+    with pretend_gpu():
+        assert np.abs(picture(GPU) - expected).max() <= 2
+
+
+# Work that cannot be cut smaller
+
+
+def test_fitting_and_rendering_say_what_to_lower():
+    splats, camera = discs.splats([[2, 0, 0]], 0.3, (9, 9, 9)), Camera(np.zeros(3), look(0, 0), 32)
+    with patch("panoroam.core.splat.fit.draw", side_effect=CUDA_FULL[0]), pytest.raises(InputError, match="max splats"):
+        fit(splats, iter([Target(camera, PICTURES[0, :32, :32])]), 9, FitSettings(steps=1), CPU, silent)
+    with patch("panoroam.core.splat.render.draw", side_effect=CUDA_FULL[0]), pytest.raises(InputError, match="width"):
+        Renderer(splats, CPU).picture(camera)
+
+
+def test_the_generator_says_what_to_lower_and_stops_at_nan(tmp_path):
+    random_models.save_generator(tmp_path / "generator", tmp_path / "lora.safetensors")
+    shelf = Shelf(CPU, {"generator": tmp_path / "generator", "lora": "none"})
+    generator = shelf.generator(PanoSettings(width=128, steps=1))
+    with card(generator.pipeline.transformer, 1), pytest.raises(InputError, match="Lower the panorama's width"):
+        generator.from_text("room")
+    parts = {"generator's VAE": generator.pipeline.vae.decoder, "generator": generator.pipeline.transformer}
+    for name, part in parts.items():
+        next(part.parameters()).data.fill_(torch.nan)
+        with pytest.raises(InputError, match=f"The {name}: gave values that are not numbers"):
+            generator.from_text("room")

@@ -10,9 +10,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from panoroam.core.base.errors import InputError
-from panoroam.core.lift.level import plumb
 from panoroam.core.lift.poses import find_poses
 from panoroam.core.panorama.panorama import to_bytes
+from panoroam.core.panorama.verticals import plumb
 from panoroam.core.rooms.generate import generate_room
 from panoroam.core.sphere.directions import panorama_rays
 from panoroam.core.video.files import write_video

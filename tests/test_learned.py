@@ -80,7 +80,7 @@ def test_a_generated_panorama_outlives_a_later_failure(tmp_path, monkeypatch):
     monkeypatch.setenv("PANOROAM_CACHE", str(tmp_path))
     with vlm_server(monkeypatch, "", 401):
         result = command("scene", prompt="a room", objects="server", pano_width=128, pano_steps=1, out=tmp_path / "out")
-    (kept,) = tmp_path.iterdir()
+    (kept,) = tmp_path.glob("*.png")
     assert (result.exit_code, Image.open(kept).size) == (2, (128, 64))
     assert str(kept) in result.stderr
 

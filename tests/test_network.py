@@ -11,7 +11,6 @@ from http.server import BaseHTTPRequestHandler
 import numpy as np
 import pytest
 import torch
-from mock_hub import SIGNATURE, listening, mock_hub
 from typer.testing import CliRunner
 
 import panoroam
@@ -24,6 +23,7 @@ from panoroam.core.graph.describers import ServerDescriber
 from panoroam.core.jobs.shelf import Shelf
 
 import random_models
+from mock_hub import SIGNATURE, listening, mock_hub
 
 CPU, WEIGHTS, KEY = torch.device("cpu"), np.random.default_rng(0).bytes(100_000), "s3cret"
 

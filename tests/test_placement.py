@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pictures import DISTANCE, HEIGHT, IMAGE, RAYS, area, load, save, shot, wrong, xmp
 from PIL import Image
+from plyfile import PlyData
 
 import panoroam
 from panoroam import InputError
@@ -248,6 +249,11 @@ def test_a_tilted_sweep_gives_the_room_and_none_of_its_private_tags(tmp_path):
     options = {"heading": -30, "steps": 0, "stops": 1, "planner": "ring"}
     report = panoroam.scene(tmp_path / "p.jpg", depth=tmp_path / "d.npy", out=tmp_path / "out", **options)
     truth.assert_file_shows_the_room(tmp_path / "out/scene.ply")
+    rows = PlyData.read(tmp_path / "out/scene.ply")["vertex"].data
+    rows = rows[np.abs(rows["y"] - 1.4) < 0.05]  # the floor
+    lean = np.degrees(np.arctan2(np.hypot(rows["x"], rows["z"]), rows["y"]))  # from the nadir
+    assert rows["nx"][lean < 14].min() == 1
+    assert rows["nx"][(lean > 37) & (lean < 44)].max() == 0
     caps = 1 - (np.cos(np.pi * 15 / HEIGHT) + np.cos(np.pi * 18 / HEIGHT)) / 2
     assert float(re.search(r"([\d.]+)% of the panorama was filled", json.dumps(report))[1]) == pytest.approx(
         100 * caps, abs=0.6

@@ -279,27 +279,3 @@ def test_bad_input_is_named_before_any_work(pano, tmp_path, installed, monkeypat
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
     assert message in result.stderr
     assert not (tmp_path / "out").exists()
-
-
-def test_models_are_listed_located_and_fetched_only_on_their_terms(installed, tmp_path, monkeypatch):
-    def download(repository, allow_patterns):
-        fetched.append((repository, *allow_patterns))
-        shutil.copy(installed / allow_patterns[0], tmp_path)
-        return tmp_path
-
-    def run(*arguments, answer=None):
-        return CliRunner().invoke(app, ["models", *arguments], input=answer)
-
-    assert run("locate", "refine").stdout.strip() == str(installed / "Refine/refine.ckpt")
-    fetched = []
-    monkeypatch.setenv("PANOROAM_MODELS", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    monkeypatch.setattr("panoroam.core.base.models.size_on_hub", lambda name: 2_980_000_000)
-    assert run().stdout.count("not on this machine") == len(MODELS)
-    refused = run("fetch", "preview", answer="n\n")
-    assert "non-commercial research only" in refused.stderr
-    assert "2.98 GB" in refused.stderr
-    assert (refused.exit_code, fetched, run("locate", "preview").exit_code) == (1, [], 2)
-    assert run("fetch", "preview", answer="y\n").exit_code == run("locate", "preview").exit_code == 0
-    assert fetched == [("Yuheng02/OmniRoam", "Preview/preview.ckpt")]

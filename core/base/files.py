@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -45,8 +46,16 @@ def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]
 
 def json_fields(text: str | bytes, subject: str | Path, version: int, example: str) -> dict[str, Any]:
     """Of one of our formats, which is at `version`; none, if the text is not a JSON object."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+            raise InputError(subject, f"has {repeated[0]!r:.60} twice in one place", "Rename or remove one")
+        return dict(pairs)
+
     try:
-        fields = json.loads(text)
+        fields = json.loads(text, object_pairs_hook=without_repeats)
+    except InputError:
+        raise
     except (ValueError, RecursionError) as error:
         raise InputError(subject, f"is not JSON ({error})", example) from error
     if isinstance(fields, dict) and fields.get("version", version) != version:

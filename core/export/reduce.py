@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from ..base.memory import memory_advice
 from ..base.progress import Progress, track
 from ..base.settings import FitSettings
 from ..sphere.cameras import Camera
@@ -21,6 +22,7 @@ RATES = FitSettings(position_rate=3e-4, scale_rate=0.04)
 SMOOTH = 0.05  # errors in colour below this count by their square
 
 
+@memory_advice("Reducing the splats")
 def reduce_splats(
     splats: Splats, budget: int, viewpoints: Viewpoints, steps: int, device: torch.device, progress: Progress
 ) -> Splats:

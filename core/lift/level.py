@@ -1,13 +1,12 @@
-"""The vertical and the scale of a solved video: from its floor, and from its upright edges."""
+"""The vertical and the scale of a solved video, from its floor."""
 
 import math
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
+from ..panorama.verticals import taper
 from ..sphere.directions import length, unit
-from .tracks import Crops
 
 DROP = 0.3  # sine of the angle under the horizon beyond which points may be the floor's
 TILT = math.radians(30)  # the most that a camera leans, on average
@@ -15,9 +14,6 @@ SLOPE, SUNK = math.radians(6), 0.15  # the most that a floor slopes; and the poi
 THICK = 0.05  # of the camera's height: allows for the points' error and the bob of a walk
 SAMPLES, TRIALS = 4000, 2000
 FEWEST, FLOOR_SHARE = 50, 0.1  # of the samples, on a floor
-SHORTEST = math.radians(4)  # of edges
-REACHES = np.radians(np.geomspace(10, 1.5, 12))  # how far from upright an edge may be, as the vertical settles
-PLUMB_SHARE = 0.08  # of the edges' length; by chance, 0.03 is upright
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ def find_floor(offsets: np.ndarray, upright: np.ndarray, level: bool = False) ->
     under = planes @ offsets.T - 1
     plane = planes[((np.abs(under) < THICK).sum(1) - (under > 3 * THICK).sum(1)).argmax()]
     for _ in range(10):
-        weights = _taper(offsets @ plane - 1, 1.5 * THICK)
+        weights = taper(offsets @ plane - 1, 1.5 * THICK)
         plane = np.linalg.lstsq(offsets * weights[:, None], weights, rcond=None)[0]
     if np.count_nonzero(weights) < max(FEWEST, FLOOR_SHARE * len(offsets)):
         return None
@@ -55,36 +51,7 @@ def find_floor(offsets: np.ndarray, upright: np.ndarray, level: bool = False) ->
     return Floor(-unit(plane), float(1 / length(plane)), float((weights > 0).mean()))
 
 
-def find_edges(frame: np.ndarray, crops: Crops) -> np.ndarray:
-    """[N, 3] for the straight edges round the horizon: the normal of each one's great circle, as long as the edge."""
-    detector, edges = cv2.createLineSegmentDetector(), [np.zeros((0, 3))]
-    for face, picture in enumerate(crops(frame)[:4]):
-        if (ends := detector.detect(picture)[0]) is not None:
-            edges.append(np.cross(*crops.rays(face, ends.reshape(-1, 2)).reshape(-1, 2, 3).swapaxes(0, 1)))
-    found = np.concatenate(edges)
-    return found[length(found) > SHORTEST]
-
-
-def plumb(edges: np.ndarray, guess: np.ndarray) -> np.ndarray | None:
-    """Where the upright ones among [N, 3] edges meet, if there are enough. Unlike floors, they do not slope."""
-    up, normals, sizes = guess, unit(edges), length(edges)
-    for reach in REACHES:
-        weights = _taper(normals @ up, reach)
-        weighted = edges * weights[:, None]
-        spread = weighted.T @ weighted
-        # The guess keeps a small say, which decides when all the edges are on one bearing.
-        up = unit(np.linalg.eigh(spread - 0.01 * spread.trace() * np.outer(guess, guess))[1][:, 0])
-    if sizes[weights > 0].sum() <= PLUMB_SHARE * sizes.sum():
-        return None
-    return up * np.sign(up @ guess)
-
-
 def across_path(upright: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """`upright`, tipped so that the main direction of [N, 3] positions is level."""
     along = np.linalg.eigh(np.cov(positions.T))[1][:, -1]
     return unit(upright - along * (upright @ along))
-
-
-def _taper(errors: np.ndarray, reach: float) -> np.ndarray:
-    """The root of Tukey's weight."""
-    return (1 - (errors / reach) ** 2).clip(min=0)

@@ -10,11 +10,12 @@ from ..base.notes import logger
 from ..base.progress import Progress, silent, track
 from ..base.settings import DepthSettings
 from ..panorama.panorama import require_equirectangular
+from ..panorama.verticals import find_edges, plumb
 from ..sphere.directions import length, unit
 from ..sphere.images import Sampler
 from ..video.video import Video
 from .adjust import Bundle
-from .level import Floor, across_path, find_edges, find_floor, plumb
+from .level import Floor, across_path, find_floor
 from .rig import Rig, quiet_colmap
 from .tracks import Crops, Sight, follow, key_frames
 
@@ -153,7 +154,7 @@ def _vertical(video: Video, poses: Poses, floor: Floor | None, crops: Crops, pro
     """From upright edges; failing those from the floor, and failing that from how the camera was held."""
     chosen = np.unique(np.linspace(0, len(poses.frames) - 1, PLUMBED, dtype=int)).tolist()
     edges = [
-        find_edges(next(video.frames(poses.frames[index])), crops) @ poses.rotations[index].T
+        find_edges(crops(next(video.frames(poses.frames[index])))[:4], crops.focal) @ poses.rotations[index].T
         for index in track(chosen, "Levelling", progress)
     ]
     clear = floor is not None and floor.share > CLEAR_FLOOR

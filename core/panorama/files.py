@@ -9,7 +9,6 @@ from PIL.PngImagePlugin import PngInfo
 from ..base.errors import InputError
 from ..base.files import require_suffix
 from .decode import decode_colours
-from .decode import read_picture as read_picture
 from .panorama import Panorama, require_equirectangular
 
 SUFFIXES = ".png", ".jpg", ".jpeg", ".webp"  # that can be written

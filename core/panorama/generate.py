@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..base.device import half_precision
 from ..base.errors import InputError, require_finite
+from ..base.memory import memory_advice
 from ..base.models import LOCAL_CODE_ONLY, loading
 from ..base.progress import Progress
 from ..base.settings import OUTPAINT_PROMPT, PanoSettings, PhotoSettings
@@ -43,6 +44,7 @@ class Generator:
         with loading(source, "a diffusers pipeline"):
             return DiffusionPipeline.from_pretrained(source, dtype=half_precision(device), **LOCAL_CODE_ONLY)
 
+    @memory_advice("The generator")
     def ready(self, lora: Path | None, device: torch.device) -> "Generator":
         if lora:
             with loading(lora, f"a LoRA for {type(self.pipeline).__name__}"):
@@ -85,6 +87,7 @@ class Generator:
         wide = self._run("Generating", prompt, width // 2, width + margin, margin, **given)
         return to_bytes(fold(wide, margin).movedim(0, -1).numpy())
 
+    @memory_advice("The generator", "Lower the panorama's width, choose a smaller generator, or run on the CPU")
     def _run(self, stage: str, prompt: str, height: int, width: int, margin: int = 0, **given: Any) -> Tensor:
         """[3, height, width] in 0..1. After each step, the last `margin` pixels' latents and the first are made one."""
         settings, takes = self.settings, inspect.signature(self.pipeline.__call__).parameters
@@ -115,6 +118,7 @@ class Generator:
         )
         if made.images.shape[-2:] != (height, width):
             raise InputError(self.source, f"cannot make a picture of {width} x {height}", "Choose another pipeline")
+        require_finite(made.images, "The generator's VAE")
         return made.images[0].float().cpu()
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, max_pool2d
 
+from ..base.memory import memory_advice
 from ..base.progress import Progress, track
 from ..base.settings import FitSettings
 from ..sphere.cameras import Camera
@@ -27,6 +28,7 @@ class Target:
     wary: bool = False  # of things that only this picture shows: wide regions unlike the splats are left out too
 
 
+@memory_advice("Fitting", "Lower max splats, close other programs that use the GPU, or run on the CPU")
 def fit(
     splats: Splats,
     targets: Iterator[Target],

@@ -33,7 +33,7 @@ class SplatOptimiser:
         self.settings, self.invented = settings, splats.invented
         self.table = splats.table().to(device)
         self.table[:, SCALES].log_()
-        self.table[:, OPACITY].logit_(eps=1e-4)
+        self.table[:, OPACITY] = self.table[:, OPACITY].logit(eps=1e-4)  # MPS cannot do it in place
         self.moments = torch.zeros_like(self.table), torch.zeros_like(self.table)
         self.largest = self.table[:, SCALES].amax(1) + MAX_GROWTH
         self.updates, self.pull, self.sightings = self.table.new_zeros(3, len(self.table))

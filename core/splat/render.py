@@ -5,6 +5,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..base.memory import memory_advice
 from ..sphere.cameras import Camera, CubeStitcher
 from .compositors import probe
 from .engines.probe import best_engine
@@ -20,14 +21,19 @@ def draw(ellipses: Tensor, size: int, height: int | None = None, depths: Tensor 
     return probe.load(probe.best(ellipses.device))(ellipses, tiles)[: height or size, :size]
 
 
+ADVICE = memory_advice("Rendering", "Lower the width, export the scene with fewer splats, or run on the CPU")
+
+
 class Renderer:
     """Draws one scene from many cameras."""
 
+    @ADVICE
     def __init__(self, splats: Splats, device: torch.device) -> None:
         self.table, self.engine = splats.table().detach().to(device, torch.float32), best_engine(device)
         self.means = self.table[:, :3].contiguous()
 
     @torch.no_grad()
+    @ADVICE
     def view(self, camera: Camera) -> Tensor:
         """[H, W, 4]: colour over black, and coverage."""
         placed = self.engine.place(self.table, camera)

@@ -24,7 +24,9 @@ TIGHTEN = 0.28  # pixels taken off the standard deviation of each splat
 
 
 def seed_splats(surface: Surface, settings: FitSettings, budget: int) -> Splats:
-    return seed_layers(surface.layers[:1], surface.layers[1:], settings, budget)
+    splats = seed_layers(surface.layers[:1], surface.layers[1:], settings, budget)
+    assert splats.invented is not None
+    return replace(splats, invented=splats.invented | torch.from_numpy(surface.unseen(splats.means.numpy())))
 
 
 def seed_layers(seen: Sequence[Layer], invented: Sequence[Layer], settings: FitSettings, budget: int) -> Splats:

@@ -15,7 +15,8 @@ from ...core.base.files import reading
 from ...core.base.settings import DepthSettings
 from ...core.base.text import reading_json
 from ...core.depth.files import read_depth
-from ...core.panorama.files import read_colours, read_panorama, read_picture
+from ...core.panorama.decode import read_picture
+from ...core.panorama.files import read_colours, read_panorama
 from ...core.sphere.cameras import CUBE
 from ...core.sphere.directions import panorama_rays
 from ...core.sphere.images import Sampler, remap, resize

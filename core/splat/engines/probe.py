@@ -49,6 +49,8 @@ def triton_fault(device: torch.device) -> str | None:
     except Exception as error:  # missing packages, compilers and drivers all fail in their own ways
         if out_of_memory(error):  # that passes, and the answer is kept
             raise
+        if out_of_memory(error):  # that passes, and the answer is kept for the life of the process
+            raise
         return first_line(error)
     return None
 
