@@ -16,8 +16,8 @@ test: $(VENV)/.comfyui $(READER)
 accept: $(VENV)/.tools
 	$(BIN)/python -m pytest -m accept -s
 
-bench: $(VENV)/.tools $(READER)
-	for name in run video depth standard training export lift sharpen; do $(BIN)/python benchmarks/$$name.py || exit; done
+bench: $(VENV)/.comfyui $(READER)
+	$(BIN)/python benchmarks/all.py
 
 # mypy takes the package's name from its folder, so it is given a link with the right one.
 lint: $(VENV)/.tools $(ESLINT)

@@ -80,6 +80,7 @@ def test_a_path_survives_its_file_and_passes_through_its_points(points, closed):
         ('{"points": [[0,0,0],[1,0,0],[0,0,0],[0,0,0]], "closed": true}', "point 4 repeats"),
         ('{"points": [[0,0,0],[1,0,0]], "closed": "false"}', "closed"),
         ('{"points": [[0,0,0],[1,0,0]], "version": 2}', "version 2"),
+        ('{"points": [[0,0,0],[1,0,0]], "points": [[0,0,0],[2,0,0]]}', "'points' twice"),
     ],
 )
 def test_a_bad_path_is_named(text, cause):

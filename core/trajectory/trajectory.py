@@ -112,7 +112,8 @@ def _checked_points(points: Any, kind: str, subject: str) -> np.ndarray:
 
 
 def _is_coordinate(value: Any) -> bool:
-    return isinstance(value, int | float | np.number) and not isinstance(value, bool) and abs(value) <= MAX_COORDINATE
+    number = isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+    return number and bool(abs(value) <= MAX_COORDINATE)
 
 
 def _mileage(polyline: np.ndarray) -> np.ndarray:
