@@ -9,6 +9,7 @@ import numpy as np
 
 from ..base.device import choose_device
 from ..splat.compositors import probe
+from ..splat.engines.probe import triton_fault
 from .report import hardware, versions
 
 
@@ -27,6 +28,8 @@ def doctor(device: str = "auto") -> Iterator[Finding]:
         yield Finding(
             f"{name} compositor", probe.fault(name, chosen) or ("in use" if name == probe.best(chosen) else "works")
         )
+    if chosen.type == "cuda":
+        yield Finding("triton fitting", triton_fault(chosen) or "in use")
     if chosen.type == "cuda" and probe.best(chosen) == "torch":
         yield Finding("advice", "Fitting is several times faster with Triton: pip install triton-windows (or triton)")
     yield _attempt("ray casting", _cast_room, "embreex and numba")

@@ -138,7 +138,7 @@ def _rate(stream: Any, times: list[int]) -> Fraction:
     steps, ticks, unit = len(times) - 1, times[-1] - times[0], float(stream.time_base)
     if stated and (not ticks or abs(steps / stated / unit - ticks) <= 1 + ticks / 1000):
         return stated
-    return (Fraction(steps / ticks / unit).limit_denominator(1001) if ticks else 0) or Fraction(ROAM_FPS)
+    return Fraction(steps / ticks / unit if ticks else 0).limit_denominator(1001) or Fraction(ROAM_FPS)
 
 
 @contextmanager

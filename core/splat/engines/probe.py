@@ -47,8 +47,6 @@ def triton_fault(device: torch.device) -> str | None:
         with torch.inference_mode(False), torch.enable_grad():
             torch.testing.assert_close(trial(_triton(), device), trial(plain, device), atol=1e-2, rtol=1e-2)
     except Exception as error:  # missing packages, compilers and drivers all fail in their own ways
-        if out_of_memory(error):  # that passes, and the answer is kept
-            raise
         if out_of_memory(error):  # that passes, and the answer is kept for the life of the process
             raise
         return first_line(error)
