@@ -16,7 +16,8 @@ from ...core.omniroam.clips import METRES_PER_FRAME, camera_rows, in_steps, log_
 from ...core.omniroam.refine import latent_mask
 from ...core.omniroam.solver import as_trained
 from ...core.omniroam.spec import FRAMES_PER_LATENT
-from .layout import Walk, scene_folders, walk_stamp
+from ...core.video.walk import Walk, scene_folders
+from .layout import walk_stamp
 
 STILL_SHARE = 0.8  # of preview's sources
 

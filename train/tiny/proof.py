@@ -25,7 +25,7 @@ from ...core.omniroam.model import load_model
 from ...core.omniroam.spec import FRAMES_PER_LATENT
 from ...core.panorama.panorama import Panorama
 from ...core.sphere.images import resize
-from ..data.layout import Walk, scene_folders
+from ...core.video.walk import Walk, scene_folders
 from ..data.pairs import Faces
 from ..self_forcing import student_of
 
