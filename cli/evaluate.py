@@ -18,11 +18,11 @@ from ..core.base.judging import (
     Route,
 )
 from ..core.base.settings import DEFAULT_PRESET, DEFAULT_ROAM_PRESET, Fill, PanoSettings, Preset, WalkSettings
-from ..core.base.targets import Axes, ExportSettings
+from ..core.base.targets import ExportSettings
 from . import scene as scenes
 from . import video as videos
 from .console import say
-from .options import Device, Folder, Force, SplatFile, by_preset, group, run
+from .options import Device, Folder, Force, InputAxes, SplatFile, by_preset, group, run
 
 app = group("Measure results, as the two papers do.", no_args_is_help=True)
 
@@ -79,7 +79,7 @@ def trajectories(
     ] = ProtocolSettings.speed,
     autoencoder: Autoencoder = None,
     without: Without = None,
-    preset: Annotated[Preset, Option(help="`paper` is the released sampler.")] = DEFAULT_ROAM_PRESET,
+    preset: videos.PresetName = DEFAULT_ROAM_PRESET,
     seed: videos.Seed = WalkSettings.seed,
     prompt: videos.Prompt = None,
     steps: Annotated[int | None, by_preset("Sampling steps, except of realtime.")] = None,
@@ -127,7 +127,7 @@ def scene(
         tuple[float, float, float] | None, Option(metavar="X Y Z", help="Where in the mesh the splats' origin is.")
     ] = None,
     room: Annotated[int | None, Option(metavar="SEED", help="In place of a mesh: the demo's room.")] = None,
-    input_axes: Annotated[Axes, Option(help="Where x, y, z point: rdf is right, down, forward.")] = ExportSettings.axes,
+    input_axes: InputAxes = ExportSettings.axes,
     radius: Annotated[
         float | None, Option(help=f"Of the circle.  [default: {CircleSettings.reach} of the nearest distance]")
     ] = None,
@@ -163,9 +163,9 @@ def _many_scenes(job: str, default_preset: Preset, default_fill: Fill | None) ->
         fill: Annotated[Fill | None, Option(help="The preset's other models run only with `motion`.")] = default_fill,
         objects: scenes.ObjectSource = None,
         planner: scenes.PlannerName = None,
-        stops: Annotated[int | None, by_preset("Places on the path at which holes are filled.")] = None,
-        fill_steps: Annotated[int | None, by_preset("Of the inpainting model.")] = None,
-        upscale: Annotated[bool | None, by_preset("Super-resolution of the panorama and the fills.")] = None,
+        stops: scenes.Stops = None,
+        fill_steps: scenes.FillSteps = None,
+        upscale: scenes.Upscale = None,
         steps: scenes.Steps = None,
         pano_width: scenes.PanoWidth = PanoSettings.width,
         pano_steps: scenes.PanoSteps = PanoSettings.steps,
@@ -173,8 +173,8 @@ def _many_scenes(job: str, default_preset: Preset, default_fill: Fill | None) ->
         vlm: scenes.Vlm = None,
         segmenter: scenes.Segmenter = None,
         labeller: scenes.Labeller = None,
-        inpainter: Annotated[str | None, Option(metavar="DIR|ID", help="An inpainting pipeline.")] = None,
-        adapter: Annotated[str | None, Option(metavar="FILE", help="Its LoRA and motion encoder.")] = None,
+        inpainter: scenes.InpainterModel = None,
+        adapter: scenes.AdapterFile = None,
         upscaler: scenes.UpscalerFile = None,
         generator: scenes.GeneratorModel = None,
         lora: scenes.LoraFile = None,

@@ -7,7 +7,7 @@ from typer import Option
 
 from ..core.base.targets import TITLE, Axes, ExportSettings, Kind, Target
 from .console import say
-from .options import Device, Force, SplatFile, run
+from .options import Device, Force, InputAxes, SplatFile, run
 
 
 def _unless_given(meaning: str, name: str) -> Any:
@@ -32,7 +32,7 @@ def export(
     max_splats: Annotated[int | None, Option(help="Merge down to this many, and fit them to the original.")] = None,
     steps: Annotated[int | None, _unless_given("Of that fit.", "steps")] = None,
     axes: Annotated[Axes | None, _unless_given("Where x, y, z point: rdf is right, down, forward.", "axes")] = None,
-    input_axes: Annotated[Axes, Option(help="The same, of SPLATS. Some .spz files are rub.")] = ExportSettings.axes,
+    input_axes: InputAxes = ExportSettings.axes,
     pad: Annotated[
         bool | None, Option(help="Give each splat of a .ply the full 248 bytes.", show_default=False)
     ] = None,

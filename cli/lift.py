@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from ..core.base.settings import DEFAULT_PRESET, DepthSettings, Preset
 from .options import Device, Folder, Force, SplatFile, by_preset, run
-from .scene import CameraHeight, Kind, Steps, summarise
+from .scene import CameraHeight, Kind, MaxSplats, Steps, summarise
 
 PresetName = Annotated[Preset, Option(help="`standard` fits for longer; `paper` fits the paper's crops, and is slow.")]
 Mask = Annotated[
@@ -28,7 +28,7 @@ def lift(
     camera_height: CameraHeight = DepthSettings.camera_height,
     preset: PresetName = DEFAULT_PRESET,
     steps: Steps = None,
-    max_splats: Annotated[int | None, by_preset("The most splats to make.")] = None,
+    max_splats: MaxSplats = None,
     seed: Annotated[int | None, by_preset("For the views that are fitted.")] = None,
     device: Device = "auto",
     force: Force = False,

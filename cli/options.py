@@ -7,10 +7,14 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from ..core.base.targets import Axes
 from .console import working
 
 Folder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 SplatFile = Annotated[Path, Argument(metavar="SPLATS", help="A .ply, .spz or .splat file.")]
+InputAxes = Annotated[
+    Axes, Option(help="Where x, y, z point in SPLATS: rdf is right, down, forward. Some .spz files are rub.")
+]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Force = Annotated[bool, Option("--force", help="Overwrite an earlier result.")]
 
@@ -23,6 +27,10 @@ def group(purpose: str, **options: Any) -> typer.Typer:
 
 def by_preset(meaning: str, *names: str) -> Any:
     return Option(*names, help=f"{meaning}  [default: from the preset]", show_default=False)
+
+
+def model_option(meaning: str, form: str = "FILE") -> Any:
+    return Option(metavar=form, help=f"{meaning}  [default: see `panoroam models`]")
 
 
 def run(job: str | Callable[..., Any], options: dict[str, Any]) -> Any:

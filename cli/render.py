@@ -7,9 +7,9 @@ from typer import Option
 
 from ..core.base.settings import Shape, VideoSettings
 from ..core.base.shots import FLAT_WIDTH, Codec, DepthPass, ShotSettings, View
-from ..core.base.targets import Axes, ExportSettings
+from ..core.base.targets import ExportSettings
 from .console import say
-from .options import Device, Force, SplatFile, run
+from .options import Device, Force, InputAxes, SplatFile, run
 
 
 def render(
@@ -52,9 +52,7 @@ def render(
     tint_invented: Annotated[
         bool, Option("--tint-invented", help="Show in magenta what the panorama did not.")
     ] = False,
-    input_axes: Annotated[
-        Axes, Option(help="Where x, y, z point in SPLATS: rdf is right, down, forward. Some .spz files are rub.")
-    ] = ExportSettings.axes,
+    input_axes: InputAxes = ExportSettings.axes,
     device: Device = "auto",
     force: Force = False,
 ) -> None:

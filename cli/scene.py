@@ -19,12 +19,12 @@ from ..core.base.settings import (
     RingSettings,
 )
 from .console import say
-from .options import Device, Folder, Force, by_preset, run
+from .options import Device, Folder, Force, by_preset, model_option, run
 from .picture import Exposure, Flatten, Heading, Layout, Level, Remove, Tripod
 
 
-def _model(meaning: str, form: str = "DIR|ID") -> Any:
-    return Option(metavar=form, help=f"{meaning}  [default: see `panoroam models`]")
+def _model(meaning: str) -> Any:
+    return model_option(meaning, "DIR|ID")
 
 
 Prompt = Annotated[str | None, Option(help="The place to generate; beside a picture, what it shows.")]
@@ -55,14 +55,20 @@ Reach = Annotated[
     float | None, Option(help=f"Plan a ring at this share of the free distance.  [default: {RingSettings.reach}]")
 ]
 Clearance = Annotated[float, Option(help="Metres to keep from every surface.")]
+Stops = Annotated[int | None, by_preset("Places on the path at which holes are filled.")]
+FillSteps = Annotated[int | None, by_preset("Of the inpainting model.")]
+Upscale = Annotated[bool | None, by_preset("Super-resolution of the panorama and the fills.")]
+MaxSplats = Annotated[int | None, by_preset("The most splats to make.")]
 Steps = Annotated[int | None, by_preset("Fitting steps; 0 keeps the first splats.")]
 DepthModel = Annotated[str | None, _model("Depth Anything or DPT.")]
 Vlm = Annotated[str | None, _model("A vision-language model.")]
 Segmenter = Annotated[str | None, _model("Segment Anything.")]
 Labeller = Annotated[str | None, _model("An open_clip model.")]
-UpscalerFile = Annotated[str | None, _model("Any that spandrel loads.", "FILE")]
+InpainterModel = Annotated[str | None, _model("A Stable Diffusion inpainting pipeline.")]
+AdapterFile = Annotated[str | None, Option(metavar="FILE", help="The inpainter's LoRA and motion encoder.")]
+UpscalerFile = Annotated[str | None, model_option("Any that spandrel loads.")]
 GeneratorModel = Annotated[str | None, _model("A diffusers pipeline.")]
-LoraFile = Annotated[str | None, _model("The generator's panorama LoRA.", "FILE")]
+LoraFile = Annotated[str | None, model_option("The generator's panorama LoRA.")]
 
 
 def summarise(report: dict[str, Any], out: Path) -> None:
@@ -124,11 +130,11 @@ def scene(
     reach: Reach = None,
     clearance: Clearance = RingSettings.clearance,
     fill: Annotated[Fill | None, by_preset("The preset's other models run only with `motion`.")] = None,
-    stops: Annotated[int | None, by_preset("Places on the path at which holes are filled.")] = None,
-    fill_steps: Annotated[int | None, by_preset("Of the inpainting model.")] = None,
-    upscale: Annotated[bool | None, by_preset("Super-resolution of the panorama and the fills.")] = None,
+    stops: Stops = None,
+    fill_steps: FillSteps = None,
+    upscale: Upscale = None,
     steps: Steps = None,
-    max_splats: Annotated[int | None, by_preset("The most splats to make.")] = None,
+    max_splats: MaxSplats = None,
     pano_width: PanoWidth = PanoSettings.width,
     pano_steps: PanoSteps = PanoSettings.steps,
     guidance: Guidance = PanoSettings.guidance,
@@ -136,8 +142,8 @@ def scene(
     vlm: Vlm = None,
     segmenter: Segmenter = None,
     labeller: Labeller = None,
-    inpainter: Annotated[str | None, _model("A Stable Diffusion inpainting pipeline.")] = None,
-    adapter: Annotated[str | None, Option(metavar="FILE", help="The inpainter's LoRA and motion encoder.")] = None,
+    inpainter: InpainterModel = None,
+    adapter: AdapterFile = None,
     upscaler: UpscalerFile = None,
     generator: GeneratorModel = None,
     lora: LoraFile = None,

@@ -19,13 +19,8 @@ from ..core.base.settings import (
     WalkSettings,
 )
 from .console import say, working
-from .options import Device, Folder, Force, by_preset, run
+from .options import Device, Folder, Force, by_preset, model_option, run
 from .picture import Exposure, Heading, Layout, Level, Remove, Tripod
-
-
-def _file(meaning: str) -> object:
-    return Option(metavar="FILE", help=f"{meaning}  [default: see `panoroam models`]")
-
 
 Source = Annotated[Path, Argument(metavar="PANO|VIDEO", help="A panorama, or a 360 video to continue.")]
 Route = Annotated[
@@ -36,6 +31,7 @@ Route = Annotated[
     ),
 ]
 StageName = Annotated[Stage, Option(help="realtime is a rough look; refine makes a preview larger and slower.")]
+PresetName = Annotated[Preset, Option(help="`paper` is the released sampler.")]
 Prompt = Annotated[str | None, Option(help="[default: the model's own]")]
 Seed = Annotated[int, Option(help="Chooses the noise.")]
 Speed = Annotated[
@@ -45,11 +41,11 @@ Speed = Annotated[
 SegmentCount = Annotated[int | None, Option(help="Refine's segments for each clip.  [default: from the speeds]")]
 Width = Annotated[int | None, Option(help="Of preview and realtime.  [default: the model's, 960]")]
 RefineWidth = Annotated[int | None, Option(help="[default: the model's, 1440]")]
-ModelFile = Annotated[Path | None, _file("The preview or realtime checkpoint.")]
-RefineFile = Annotated[Path | None, _file("The refine checkpoint.")]
-VaeFile = Annotated[Path | None, _file("Wan 2.1's VAE.")]
-EncoderFile = Annotated[Path | None, _file("umT5-XXL.")]
-TokenizerFile = Annotated[Path | None, _file("Its tokenizer.json.")]
+ModelFile = Annotated[Path | None, model_option("The preview or realtime checkpoint.")]
+RefineFile = Annotated[Path | None, model_option("The refine checkpoint.")]
+VaeFile = Annotated[Path | None, model_option("Wan 2.1's VAE.")]
+EncoderFile = Annotated[Path | None, model_option("umT5-XXL.")]
+TokenizerFile = Annotated[Path | None, model_option("Its tokenizer.json.")]
 
 
 def video(
@@ -57,7 +53,7 @@ def video(
     out: Folder,
     path: Route = None,
     stage: StageName = "preview",
-    preset: Annotated[Preset, Option(help="`paper` is the released sampler.")] = DEFAULT_ROAM_PRESET,
+    preset: PresetName = DEFAULT_ROAM_PRESET,
     prompt: Prompt = None,
     negative_prompt: Annotated[str, Option(help="[default: Wan's own]", show_default=False)] = NEGATIVE_PROMPT,
     seed: Seed = WalkSettings.seed,

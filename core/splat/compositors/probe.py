@@ -1,4 +1,4 @@
-"""Choose a compositor by trying it: an import that succeeds says little about a GPU kernel."""
+"""Choose a compositor by trying it."""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,8 +7,8 @@ from importlib import import_module
 import torch
 from torch import Tensor
 
-from ...base.memory import out_of_memory
 from ..tiles import Tiles, bin_splats
+from ..trial import disagreement
 
 Compositor = Callable[[Tensor, Tiles], Tensor]  # [N, 9] ellipses -> [S, S, 4] colour over black, and coverage
 
@@ -40,17 +40,12 @@ def fault(name: str, device: torch.device) -> str | None:
         return None
     if serves != device.type:
         return f"runs on {serves} only"
-    try:
-        with torch.inference_mode(False), torch.enable_grad():
-            pair = [[6, 7, 0.2, 0.05, 0.1, 0.8, 1, 0.5, 0], [9, 8, 0.1, 0, 0.3, 0.6, 0, 0.2, 1]]
-            ellipses = torch.tensor(pair, device=device)
-            ours, reference = (image_and_gradient(which, ellipses, 16) for which in (name, "torch"))
-            torch.testing.assert_close(ours, reference, atol=1e-2, rtol=1e-2)
-    except Exception as error:  # missing packages, compilers and drivers all fail in their own ways
-        if out_of_memory(error):  # that passes, and the answer is kept for the life of the process
-            raise
-        return f"{type(error).__name__}: {error}".splitlines()[0]
-    return None
+    pair = [[6, 7, 0.2, 0.05, 0.1, 0.8, 1, 0.5, 0], [9, 8, 0.1, 0, 0.3, 0.6, 0, 0.2, 1]]
+
+    def trial(which: str) -> tuple[Tensor, Tensor]:
+        return image_and_gradient(which, torch.tensor(pair, device=device), 16)
+
+    return disagreement(lambda: trial(name), lambda: trial("torch"))
 
 
 def best(device: torch.device) -> str:

@@ -6,14 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...base.errors import first_line
 from ...base.jit import FAULT
-from ...base.memory import out_of_memory
 from ...base.settings import FitSettings
 from ...sphere.cameras import Camera, look
 from ..compositors.plain import composite
 from ..optimiser import SplatOptimiser
 from ..splats import Splats
+from ..trial import disagreement
 from . import plain
 from .engine import Engine
 
@@ -43,14 +42,7 @@ def _triton() -> Engine:
 @cache
 def triton_fault(device: torch.device) -> str | None:
     """Why the Triton engine cannot be used on this device; None if it can."""
-    try:
-        with torch.inference_mode(False), torch.enable_grad():
-            torch.testing.assert_close(trial(_triton(), device), trial(plain, device), atol=1e-2, rtol=1e-2)
-    except Exception as error:  # missing packages, compilers and drivers all fail in their own ways
-        if out_of_memory(error):  # that passes, and the answer is kept for the life of the process
-            raise
-        return first_line(error)
-    return None
+    return disagreement(lambda: trial(_triton(), device), lambda: trial(plain, device))
 
 
 def best_engine(device: torch.device) -> Engine:
