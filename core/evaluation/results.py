@@ -65,15 +65,20 @@ def numbers(figures: Figures) -> dict[str, float | None]:
     return {name: None if isinstance(figure, str) else round(figure, 5) for name, figure in figures.items()}
 
 
-def reasons(figures: Figures) -> dict[str, str]:
+def _reasons(figures: Figures) -> dict[str, str]:
     return {name: figure for name, figure in figures.items() if isinstance(figure, str)}
+
+
+def as_entry(figures: Figures) -> dict[str, Any]:
+    """Of one video or scene in metrics.json."""
+    return {"metrics": numbers(figures), "not_measured": _reasons(figures)}
 
 
 def summarise(rows: Mapping[str, Row], judges: Judges, **own: Any) -> dict[str, Any]:
     return {
         "version": RESULTS_VERSION,
         "metrics": {name: numbers(row.figures) for name, row in rows.items()},
-        "not_measured": {name: reasons(row.figures) for name, row in rows.items()},
+        "not_measured": {name: _reasons(row.figures) for name, row in rows.items()},
         "left_out": {name: row.left_out for name, row in rows.items()},
         "notes": [],
         "judges": judges.identities,

@@ -27,7 +27,7 @@ from .judges import OF_SCENES, Judges
 from .places import panoramas_in
 from .plots import plot_samples
 from .prompts import PROMPTS
-from .results import SCORES_VERSION, Figures, Row, numbers, reasons, result_files, summarise, write_result
+from .results import SCORES_VERSION, Figures, Row, as_entry, result_files, summarise, write_result
 from .scene import Truth, circle, circle_radius, measure_scene
 
 MAX_SCENES = 10_000
@@ -78,7 +78,8 @@ def _identity(subject: Subject, asked: SceneOptions) -> str:
     """Of what decides the scene. A model that is trained again under its old name is another one."""
     models = asked.models().items()
     named = {name: fingerprint_files(Path(file)) if Path(file).exists() else file for name, file in models}
-    inputs = [digest(Path(file)) if file and Path(file).is_file() else file for file in (subject.panorama, asked.depth)]
+    files = subject.panorama, asked.depth, asked.remove, asked.flatten
+    inputs = [digest(Path(file)) if file and Path(file).is_file() else file for file in files]
     return fingerprint(asked.settings(), asked.pano_settings(), asked.prompt, named, inputs)
 
 
@@ -91,7 +92,7 @@ def _of_building(report: dict[str, Any]) -> Figures:
 
 
 @dataclass
-class Survey:
+class Study:
     """Builds and measures scenes in `out`, except those that an earlier run finished."""
 
     out: Path
@@ -117,10 +118,8 @@ class Survey:
         )
         record = folder / f"figures-{key[:12]}.json"
         if not record.exists():
-            splats, truth = (
-                read_splats(folder / "scene.ply"),
-                Truth(Mesh(subject.mesh), ORIGIN) if subject.mesh else None,
-            )
+            splats = read_splats(folder / "scene.ply")
+            truth = Truth(Mesh(subject.mesh), ORIGIN) if subject.mesh else None
             if radius is None:
                 radius = circle_radius(truth or Surveyor(splats, self.judges.device), self.circle.reach, folder)
             cameras = circle(radius, self.circle)
@@ -174,7 +173,7 @@ def _tabulate(
     check_writable(*(files := result_files(out)), force=force)
     subjects = read_subjects(source)[:count]
     judges = Judges.gather(OF_SCENES, choose_device(variants[first].device), without, brisque=brisque, niqe=niqe)
-    done, failed = Survey(Path(out), settings, judges, progress).run(subjects, variants)
+    done, failed = Study(Path(out), settings, judges, progress).run(subjects, variants)
     samples: dict[str, list[Figures]] = {name: [own[name]["figures"] for own in done.values()] for name in variants}
     notes = [*notes, *(f"Left out of every column: {subject.name}. {error}" for subject, error in failed.items())]
     if partly := sum(bool(found["left_out"]) for own in done.values() for found in own.values()):
@@ -190,12 +189,8 @@ def _tabulate(
 
 
 def _entry(subject: Subject, variant: str, found: dict[str, Any]) -> dict[str, Any]:
-    figures = {"metrics": numbers(found["figures"]), "not_measured": reasons(found["figures"])}
-    return {
-        "subject": subject.name,
-        "row": variant,
-        **{key: found[key] for key in ("folder", "radius", "left_out")},
-    } | figures
+    own = {key: found[key] for key in ("folder", "radius", "left_out")}
+    return {"subject": subject.name, "row": variant, **own, **as_entry(found["figures"])}
 
 
 def _split(options: dict[str, Any], **defaults: Any) -> tuple[SceneOptions, dict[str, Any]]:

@@ -27,7 +27,7 @@ from ..video.walk import Walk
 from .judges import OF_VIDEOS, Judges
 from .places import Stretch, read_places
 from .plots import CURVES, plot_curves
-from .results import SCORES_VERSION, Figures, Row, numbers, reasons, result_files, summarise, write_result
+from .results import SCORES_VERSION, Figures, Row, as_entry, result_files, summarise, write_result
 from .video import NO_TRUTH, Series, faed, likeness, listed, measure, own_figures
 
 OF_SAMPLER = "steps", "guidance", "refine_model", "refine_width"  # options that realtime does not take
@@ -107,9 +107,8 @@ class Case:
 
     def figures(self, judges: Judges) -> Figures:
         series = self.series()
-        return own_figures(series, judges, self.route == "loop") | (
-            likeness(series, judges) if "psnr" in series else {}
-        )
+        figures = own_figures(series, judges, self.route == "loop")
+        return figures | likeness(series, judges) if "psnr" in series else figures
 
 
 def _run_case(walker: Walker, place: Walk | Path, route: str, judges: Judges, out: Path) -> Case:
@@ -138,7 +137,7 @@ def _row(cases: Sequence[Case], judges: Judges) -> Row:
     if "truth" in routes:
         row.figures |= faed(lambda kind: (case.series(kind) for case in cases), judges)
     else:
-        row.figures |= dict.fromkeys(["faed", "ssim", "lpips", "psnr"], NO_TRUTH)
+        row.figures |= NO_TRUTH
     return row
 
 
@@ -211,6 +210,6 @@ def eval_trajectories(
 def _entries(cases: Mapping[str, Sequence[Case]], judges: Judges, out: Path) -> Iterator[dict[str, Any]]:
     for method, own in cases.items():
         for case in own:
-            figures, file = case.figures(judges), case.movie.relative_to(out).as_posix()
+            file = case.movie.relative_to(out).as_posix()
             where = {"method": method, "place": case.place, "trajectory": case.route, "file": file}
-            yield where | {"metrics": numbers(figures), "not_measured": reasons(figures)}
+            yield where | as_entry(case.figures(judges))

@@ -32,7 +32,7 @@ from .results import Figures, Row, result_files, summarise, write_result
 FIRST = 81  # frames, to which the paper's Table 1 keeps FAED, SSIM and LPIPS
 STILL = 1.0  # levels; a video that never differs from its first frame by more, on average, is frozen
 SMALLEST = 16  # rows, for SSIM's window and LPIPS's trunk
-NO_TRUTH = "there is no true video"
+NO_TRUTH: Figures = dict.fromkeys(["faed", "ssim", "lpips", "psnr"], "there is no true video")
 Series = dict[str, np.ndarray]  # by name, a value or a vector for each frame
 
 
@@ -150,7 +150,7 @@ def eval_video(
     series = measure(frames(), true, judges, loop=True)
     figures = own_figures(series, judges, loop=True)
     if truth is None:
-        figures |= dict.fromkeys(["faed", "ssim", "lpips", "psnr"], NO_TRUTH)
+        figures |= NO_TRUTH
     else:
         figures |= likeness(series, judges) | faed(lambda kind: [series], judges)
     curves = {"video": {name: listed(series[name]) for name in CURVES if name in series}}
