@@ -126,7 +126,7 @@ def presets(
 ) -> None:
     """Time each video preset, and measure how far it lands from `paper`."""
     options = dict(locals())
-    from ..core.jobs.evaluate import compare_presets
+    from ..core.evaluation.presets import compare_presets
 
     rows = run(compare_presets, options)["presets"]
     typer.echo(f"{'preset':<10}{'seconds':>10}{'speed-up':>10}{'PSNR, dB':>10}{'seam':>8}")

@@ -317,6 +317,15 @@ def test_each_ablation_changes_one_thing_and_none_is_built_twice(pretend_scenes,
     assert (list(same["metrics"]), len(same["notes"])) == (["full"], 6)
 
 
+def test_a_scene_is_built_again_when_its_mask_changes(pretend_scenes, tmp_path):
+    (prompts := tmp_path / "prompts.txt").write_text("a hall")
+    options = {"out": tmp_path, "size": 64, "views": 2, "without": "clip", "force": True}
+    for name, content in ("remove", "one"), ("remove", "one"), ("remove", "two"), ("flatten", "two"):
+        (mask := tmp_path / "mask.png").write_text(content)
+        panoroam.eval_prompts(prompts, **options, **{name: mask})
+    assert len(pretend_scenes) == 3
+
+
 def test_a_missing_generator_stops_the_run_and_leaves_nothing(tmp_path):
     shown = CliRunner().invoke(app, ["eval", "prompts", "--out", str(tmp_path / "out")])
     assert shown.exit_code == 2

@@ -133,10 +133,16 @@ def needing_space(folder: Path | None = None) -> Iterator[None]:
         raise InputError(subject, "the disk is full", "Free some space, and run the same command again") from error
 
 
+def sha256(*files: Path, skipping: tuple[type[Exception], ...] = ()) -> str:
+    """Of their bytes, end to end, less the files that fail in one of those ways."""
+    found = hashlib.sha256()
+    for file in files:
+        with suppress(*skipping), file.open("rb") as opened:
+            while block := opened.read(2**20):
+                found.update(block)
+    return found.hexdigest()
+
+
 def digest(file: Path) -> str:
     """Of all its bytes."""
-    found = hashlib.sha256()
-    with file.open("rb") as opened:
-        while block := opened.read(2**20):
-            found.update(block)
-    return found.hexdigest()[:32]
+    return sha256(file)[:32]

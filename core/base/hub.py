@@ -4,13 +4,13 @@ The client resumes within a call, but drops a partial file when the call ends, a
 are first brought to where its cache keeps them, and it then only links them.
 """
 
-import hashlib
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from .errors import first_line
+from .files import sha256
 
 MARKERS = "config.json", "model_index.json", "open_clip_config.json"  # one of them is in every model's folder
 _SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"]*=[^\s'\"]*|Bearer [^'\"]*|\bhf_[A-Za-z0-9]{20,}")
@@ -75,16 +75,8 @@ def _bring(repository: str, name: str) -> Path | None:
             known = {"expected_size": about.size, "displayed_filename": name}
             if about.size is None or file.tell() < about.size:
                 http_get(url, file, resume_size=file.tell(), headers=build_hf_headers(), **known)  # type: ignore[arg-type]
-        if _sha256(part) != blob.name:
+        if sha256(part) != blob.name:
             part.unlink()
             raise OSError(f"{name} arrived damaged")
         part.replace(blob)
     return blob
-
-
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(2**22):
-            digest.update(block)
-    return digest.hexdigest()

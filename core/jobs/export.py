@@ -160,8 +160,8 @@ def _checked_output(out: Path, settings: ExportSettings, may_lack_suffix: bool, 
         return out
     if may_lack_suffix and not out.suffix and not out.is_dir():
         out = out.with_suffix(suffix_of(settings))
+    check_writable(out, force=force)  # first, so that a folder is named as one
     require_suffix(out, *((".glb",) if settings.kind == "mesh" else _SPLAT_FILES))
-    check_writable(out, force=force)
     return out
 
 

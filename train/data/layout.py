@@ -1,11 +1,10 @@
 """Adding walks to a data set in OmniRoam's layout."""
 
-import hashlib
 import json
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from ...core.base.errors import InputError
-from ...core.base.files import atomic
+from ...core.base.files import atomic, sha256
 from ...core.base.store import fingerprint, locked
 from ...core.video.walk import DEPTHS, PICTURES, POSES, SPLIT, Walk, read_split
 
@@ -42,12 +41,7 @@ def write_walk(folder: Path, frames: Iterable[Frame]) -> None:
 
 def stamp(*files: Path) -> str:
     """Of what the files hold, wherever they are. One that cannot be read is named when it is needed."""
-    digest = hashlib.sha256()
-    for file in files:
-        with suppress(OSError), file.open("rb") as opened:
-            while block := opened.read(1 << 20):
-                digest.update(block)
-    return digest.hexdigest()
+    return sha256(*files, skipping=(OSError,))
 
 
 def walk_stamp(walk: Walk) -> str:

@@ -10,10 +10,10 @@ from ..base.files import atomic, check_writable
 from ..base.progress import Progress, silent
 from ..base.settings import Preset
 from ..base.store import seconds_taken
+from ..jobs.rig import Take, Watch
+from ..jobs.video import VideoJob
+from ..jobs.video_options import VideoOptions
 from ..metrics.video import psnr
-from .rig import Take, Watch
-from .video import VideoJob
-from .video_options import VideoOptions
 
 PRESETS: tuple[Preset, ...] = "paper", "standard", "draft"
 
