@@ -7,6 +7,7 @@ from comfy_api.latest import Types, io
 from ..core.base.errors import InputError
 from ..core.base.settings import LIFT_PRESETS, DepthSettings, FitSettings
 from . import host
+from .load import as_mask
 from .sockets import CATEGORY, DepthSocket, TrajectorySocket, number, overrides, preset_input, preset_override
 
 if TYPE_CHECKING:
@@ -66,12 +67,11 @@ class VideoToSplats(io.ComfyNode):
         from ..core.lift.masks import check_mask
         from .video_host import as_file
 
-        ignored = None
-        if mask is not None and (marked := (mask > 0.5).reshape(-1, *mask.shape[-2:]).any(0)).any():
-            ignored = check_mask(marked.cpu().numpy(), "mask")  # Load Image gives an empty one for no mask
         changes = overrides(camera_height=camera_height, steps=steps, max_splats=max_splats, seed=seed)
         work = LIFT_PRESETS[preset].changed(**changes), Stages(host.claim_device()), host.progress_bar()
         with host.showing_notes(cls.hidden.unique_id):
+            marked = None if mask is None else as_mask(mask.reshape(-1, *mask.shape[-2:]).amax(0), "mask")
+            ignored = None if marked is None else check_mask(marked, "mask")
             if scene is None:
                 lifted = lift_video(as_file(video), trajectory, depth, *work, ignored)
             elif trajectory is None:

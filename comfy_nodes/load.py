@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import torch
 from comfy_api.latest import io
 
+from ..core.base.errors import InputError
 from ..core.base.notes import logger
 from ..core.base.settings import Levelling, PictureSettings, Projection, VideoSettings
 from . import host
@@ -13,6 +14,7 @@ from .sockets import CATEGORY, number
 if TYPE_CHECKING:
     import numpy as np
 
+    from ..core.depth.depth import Depth
     from ..core.panorama.load import Source
     from ..core.panorama.panorama import Panorama
 
@@ -41,9 +43,20 @@ def panorama_of(image: torch.Tensor) -> "Panorama":
     return panorama
 
 
+def require_placed(depth: "Depth", panorama: torch.Tensor) -> None:
+    source = source_of(panorama)
+    if source and depth.unplaced and (source.placement.moves or source.removed is not None):
+        cure = "Connect Load Panorama to the `panorama` input of Load Panorama Depth"
+        raise InputError("depth", "lies as in its file, but the panorama was turned, placed or painted over", cure)
+
+
 def as_mask(mask: torch.Tensor | None, subject: str) -> "np.ndarray | None":
     """None if it is empty, as Load Image's is for a picture without alpha."""
-    if mask is None or not (marked := mask > 0.5).any():
+    if mask is None:
+        return None
+    if not (marked := mask > 0.5).any():
+        if subject != "invented":
+            logger.warning(f"`{subject}` marks nothing. For white on black, use the red of Load Image (as Mask).")
         return None
     return host.single_image(marked.reshape(-1, *mask.shape[-2:], 1), subject)[..., 0] > 0
 

@@ -19,7 +19,7 @@ from ..core.base.settings import (
     VideoSettings,
 )
 from . import host
-from .load import as_mask, panorama_of, source_of
+from .load import as_mask, panorama_of, require_placed
 from .shelf import DEFAULT, NONE, make_shelf, model_input
 from .sockets import (
     CATEGORY,
@@ -65,16 +65,13 @@ class BuildSurface(io.ComfyNode):
         from ..core.panorama.panorama import require_equirectangular
         from ..core.surface.surface import Surface
 
-        source = source_of(panorama)
-        if source and depth.unplaced and (source.placement.moves or source.removed is not None):
-            cure = "Connect Load Panorama to the `panorama` input of Load Panorama Depth"
-            raise InputError("depth", "lies as in its file, but the panorama was turned, placed or painted over", cure)
+        require_placed(depth, panorama)
         marked: dict[str, Any] = {}
-        for name, field in ("flatten", "flat"), ("invented", "missing"):
-            if (mask := as_mask(masks.get(name), name)) is not None:
-                require_equirectangular(name, *mask.shape)
-                marked[field] = mask
         with host.showing_notes(cls.hidden.unique_id):
+            for name, field in ("flatten", "flat"), ("invented", "missing"):
+                if (mask := as_mask(masks.get(name), name)) is not None:
+                    require_equirectangular(name, *mask.shape)
+                    marked[field] = mask
             return io.NodeOutput(Surface.build(replace(panorama_of(panorama), **marked), depth, host.progress_bar()))
 
 

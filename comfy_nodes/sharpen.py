@@ -7,6 +7,7 @@ from comfy_api.latest import InputImpl, io
 
 from ..core.base.settings import VideoSettings
 from . import host
+from .load import panorama_of, require_placed
 from .outputs import player
 from .sockets import VIDEO_CATEGORY, DepthSocket, TrajectorySocket, number, prefix_input
 
@@ -50,8 +51,9 @@ class SharpenVideo(io.ComfyNode):
         from ..core.jobs.sharpen import sharpen_video
         from .video_host import as_file
 
+        require_placed(depth, panorama)
         file, subfolder = host.output_file(filename_prefix, ".mp4")
         with host.showing_notes(cls.hidden.unique_id):
-            source = host.as_panorama(panorama)
+            source = panorama_of(panorama)
             sharpen_video(as_file(video), source, depth, trajectory, file, width or None, host.progress_bar())
         return io.NodeOutput(InputImpl.VideoFromFile(str(file)), ui=player(file, subfolder))

@@ -1,5 +1,6 @@
 """Between ComfyUI and the video stages: VIDEO, VAE, CONDITIONING and live previews."""
 
+import math
 from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
@@ -18,11 +19,12 @@ from ..core.base.device import half_precision
 from ..core.base.errors import InputError
 from ..core.base.files import atomic
 from ..core.base.settings import ROAM_FPS, Stage
+from ..core.base.shots import View
 from ..core.jobs.rig import Rig, Take, Watch, choose_width
 from ..core.omniroam.codec import Codec
 from ..core.panorama.panorama import Panorama
 from ..core.video.files import write_video
-from ..core.video.video import Video, read_video
+from ..core.video.video import SUFFIXES, Video, read_video
 from . import host
 from .load import panorama_of
 from .native_model import as_model
@@ -67,21 +69,28 @@ def starting_point(panorama: torch.Tensor | None, video: Any) -> Panorama | Vide
 
 def as_file(video: Any) -> Video:
     """A whole file is read where it lies. Any other VIDEO is written out without loss."""
-    whole = isinstance(video, InputImpl.VideoFromFile) and not any(video.get_active_trim_window())
-    if whole and isinstance(source := video.get_stream_source(), str):
-        return read_video(Path(source))
+    if isinstance(video, InputImpl.VideoFromFile) and isinstance(source := video.get_stream_source(), str):
+        start, duration = video.get_active_trim_window()
+        if not (start or duration):
+            return read_video(Path(source))
+        if source.lower().endswith(SUFFIXES):  # ComfyUI's own reader would drop the tags and the pixels' shape
+            whole = read_video(Path(source))
+            return read_video(_lossless(whole.between(start, start + (duration or math.inf)), whole.fps, whole.speed))
     parts = video.get_components()
     if not len(parts.images):
         raise InputError("video", "has no frames", "Check how it was trimmed")
     frames = (host.as_panorama(image[None], "video") for image in parts.images)
-    return read_video(_lossless((frame.at_most(frame.height // 2 * 4).image for frame in frames), parts.frame_rate))
+    even = (frame.at_most(frame.height // 2 * 4).image for frame in frames)
+    return read_video(_lossless(even, parts.frame_rate, view="flat"))  # untagged, so that its looks are judged
 
 
 def as_video(take: Take) -> Any:
     return InputImpl.VideoFromFile(str(_lossless(take.frames(), ROAM_FPS, round(take.speed, 3))))
 
 
-def _lossless(frames: Iterable[np.ndarray], fps: int | Fraction, speed: float | None = None) -> Path:
+def _lossless(
+    frames: Iterable[np.ndarray], fps: int | Fraction, speed: float | None = None, view: View = "360"
+) -> Path:
     with atomic(file := host.temporary_file(".mp4")) as (draft,):
-        write_video(host.cancellable(frames), draft, fps, speed, lossless=True)
+        write_video(host.cancellable(frames), draft, fps, speed, lossless=True, view=view)
     return file

@@ -3,6 +3,8 @@
 Beside the files, a writer holds ID.lock, lists them in ID.plan, and writes each as a draft. It then describes the
 drafts in ID.swap, sets every old file aside, and renames the drafts, so two results never show at once. Removing
 ID.swap ends the work. Whoever finds a plan with a free lock undoes any swap and clears up.
+
+A plan may have come with a folder from someone else, so it takes no file from another folder unless ID.also is there.
 """
 
 import json
@@ -36,7 +38,8 @@ class Drafts:
         folder = paths[0].parent.resolve()
         drafts = cls(folder / f"{PREFIX}{uuid.uuid4().hex[:16]}", paths)
         names = [path.parent.resolve() / path.name for path in paths]
-        plan = [str(name.relative_to(folder) if name.is_relative_to(folder) else name) for name in names]
+        # Relative where Windows allows, so that a copy of the folders does not speak of the originals.
+        plan = [os.path.relpath(name, folder) if name.drive == folder.drive else str(name) for name in names]
         lock = FileLock(drafts._own(".lock"))
         try:
             with suppress(*NO_LOCK):
@@ -61,6 +64,9 @@ class Drafts:
         for index in (index for index in old if index < count):
             with self.draft(index).open("r+b") as file:  # or a power cut could take both the old file and the new
                 os.fsync(file.fileno())
+        for mark in self._marks(count):
+            if not mark.with_suffix(".plan").exists():
+                mark.touch()
         self._own(".swap").write_text(json.dumps([_stamp(self.draft(index)) for index in range(count)]))
         for index in old:
             _rename(self.paths[index], self._beside(index, "~"), self.paths[index])
@@ -71,7 +77,8 @@ class Drafts:
     def _undo(self) -> None:
         """A file that anyone else has written or changed is left as it is, whatever the plan says."""
         for index, (path, stamp) in enumerate(zip(self.paths, _listed(self._own(".swap")), strict=False)):
-            if not self.draft(index).exists() and path.is_file() and _stamp(path) == stamp:
+            ours = any(path.with_name(self.stem.name + suffix).exists() for suffix in (".plan", ".also"))
+            if ours and not self.draft(index).exists() and path.is_file() and _stamp(path) == stamp:
                 _rename(path, self.draft(index), path)
         for index, path in enumerate(self.paths):
             if os.path.lexists(self._beside(index, "~")) and not os.path.lexists(path):
@@ -82,8 +89,12 @@ class Drafts:
         if self._own(".swap").exists():
             self._undo()
         left = [file for index in range(len(self.paths)) for file in (self.draft(index), self._beside(index, "~"))]
+        left += self._marks()
         if sum(map(_remove, left)) == len(left):
             self._own(".plan").unlink(missing_ok=True)
+
+    def _marks(self, count: int | None = None) -> set[Path]:
+        return {path.with_name(f"{self.stem.name}.also") for path in self.paths[:count]}
 
     def _own(self, suffix: str) -> Path:
         return self.stem.with_name(self.stem.name + suffix)
@@ -98,7 +109,8 @@ def recover(folder: Path) -> None:
     for stem in {file.with_suffix("") for file in left if file.suffix in (".plan", ".lock")}:
         plan, lock = (stem.with_name(stem.name + suffix) for suffix in (".plan", ".lock"))
         with suppress(*NO_LOCK):
-            if plan.exists() or time.time() - lock.stat().st_mtime > UNPLANNED:
+            # Older releases of filelock empty whatever a link leads to.
+            if not lock.is_symlink() and (plan.exists() or time.time() - lock.stat().st_mtime > UNPLANNED):
                 with FileLock(lock, timeout=0), suppress(TypeError, ValueError):  # not a list of names
                     Drafts(stem, [folder / name for name in _listed(plan)])._clear()
                 _remove(lock)
@@ -108,7 +120,7 @@ def _listed(file: Path) -> list:
     """Empty if its writer was killed before finishing it, and so before acting on it."""
     try:
         return json.loads(file.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, ValueError, RecursionError):
         return []
 
 

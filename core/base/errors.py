@@ -37,4 +37,4 @@ def require_range(name: str, value: float, low: float, high: float) -> None:
 def require_finite(values: "Tensor", maker: str) -> None:
     if not values.isfinite().all():
         cure = "Check that the weights are whole, and lower the guidance or any LoRA's strength"
-        raise InputError(maker, "gave values that are not numbers", cure)
+        raise InputError(maker, "gave values that are not numbers", cure) from None  # so finished stages are kept

@@ -67,7 +67,7 @@ def resuming(out: str | Path, device: torch.device) -> Iterator[KeptStages]:
     try:
         yield stages
     except InputError as error:
-        if error.__cause__ is None:
+        if not error.__suppress_context__:  # set by `raise ... from`, even from None, as where a cause holds a key
             for file in stages.saved:
                 file.unlink(missing_ok=True)
             remove_empty(folder.absolute() for folder in new_folders)

@@ -12,7 +12,7 @@ from ..base import models
 from ..base.device import choose_device
 from ..base.drafts import recover
 from ..base.errors import InputError
-from ..base.files import atomic, check_writable, require_suffix
+from ..base.files import atomic, check_spared, check_writable, require_suffix
 from ..base.notes import logger
 from ..base.progress import Progress, silent
 from ..base.settings import FitSettings, SceneSettings
@@ -169,6 +169,7 @@ def scene(
     files = {
         name: Path(out, name) for name in names if name not in own or own[name].resolve() != Path(out, name).resolve()
     }
+    check_spared([panorama, asked.photo, asked.remove, asked.flatten], files.values())
     recover(Path(out))
     if not force and asked.graph is None and files["graph.json"].exists() and not files["scene.ply"].exists():
         raise InputError(files["graph.json"], "already exists", "Use it with --graph, or overwrite it with --force")

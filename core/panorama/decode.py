@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
@@ -16,7 +17,7 @@ from PIL import Image, ImageCms, ImageOps, TiffImagePlugin
 from ..base.errors import InputError
 from ..base.files import reading
 from .panorama import to_bytes
-from .tone import tone_map
+from .tone import from_primaries, tone_map
 
 MOST_PIXELS, LONGEST_SIDE = 178_956_970, 32_000  # the most that Pillow opens; within what OpenCV remaps
 TOO_LARGE = "Reduce it to 179 megapixels, such as 16384 x 8192"
@@ -42,7 +43,8 @@ def decode_colours(path: Path, kind: str, stops: float = 0.0) -> Picture:
     with _decoding(path, f"{kind} in JPEG, PNG, WebP, TIFF, HDR or EXR"):
         if (light := _floats(path, COLOUR_CHANNELS)) is not None:
             light = np.atleast_3d(light)
-            return Picture(tone_map(light, stops), _some(np.isnan(light).any(2)))
+            mix = None if (primaries := _primaries(path)) is None else from_primaries(primaries)
+            return Picture(tone_map(light, stops, mix), _some(np.isnan(light).any(2)))
         if stops:
             raise InputError(path, "is exposed already", "Leave the exposure at 0: it is for .hdr and .exr files")
         with _upright(path) as picture:
@@ -108,12 +110,32 @@ def _floats(path: Path, channels: tuple[str, ...]) -> np.ndarray | None:
             require_size(path, int(size[1]), int(size[2]))
             return _by_opencv(path)
         if head.startswith(TIFF):
-            tags = TiffImagePlugin.ImageFileDirectory_v2(head[: 16 if head[2] == 43 else 8])  # 43 is BigTIFF
-            file.seek(tags.next)
-            tags.load(file)
+            tags = _tiff_tags(file, head)
             if 3 in tags.get(TiffImagePlugin.SAMPLEFORMAT, ()):
                 require_size(path, tags[TiffImagePlugin.IMAGELENGTH], tags[TiffImagePlugin.IMAGEWIDTH])
                 return _by_opencv(path, cv2.IMREAD_UNCHANGED)
+    return None
+
+
+def _tiff_tags(file: BinaryIO, head: bytes) -> TiffImagePlugin.ImageFileDirectory_v2:
+    tags = TiffImagePlugin.ImageFileDirectory_v2(head[: 16 if head[2] == 43 else 8])  # 43 is BigTIFF
+    file.seek(tags.next)
+    tags.load(file)
+    return tags
+
+
+def _primaries(path: Path) -> np.ndarray | None:
+    """[4, 2] x and y of red, green, blue and white, if a file of floats states them."""
+    import OpenEXR
+
+    with path.open("rb") as file, suppress(OSError, KeyError, TypeError):  # it has none, or a broken profile
+        if (head := file.read(16)).startswith(EXR):
+            return np.reshape(OpenEXR.File(str(path), header_only=True).header()["chromaticities"], (4, 2))
+        if head.startswith(TIFF):
+            own: Any = ImageCms.ImageCmsProfile(io.BytesIO(_tiff_tags(file, head)[TiffImagePlugin.ICCPROFILE])).profile
+            colours = [own.red_colorant[0], own.green_colorant[0], own.blue_colorant[0]]
+            xyz = np.vstack([colours, np.sum(colours, 0)])
+            return xyz[:, :2] / xyz.sum(1, keepdims=True)
     return None
 
 

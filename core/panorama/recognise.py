@@ -13,6 +13,7 @@ from .placement import CROSS, WHOLE, Placement, same_shape
 OVERRULE = "If it does show the whole sphere, set the projection (--projection) to equirectangular"
 EXTEND = "To extend a flat photo, give it as --photo, or to Place Photo"
 COLUMNS = 256  # at which looks are judged; a narrower picture has too little to go by
+ALIKE = 0.6  # the least correlation between two eyes' pictures
 
 
 def recognise(pixels: np.ndarray, tags: GPano | None, asked: Projection, path: Path) -> Placement:
@@ -57,7 +58,7 @@ def _by_looks(pixels: np.ndarray, tags: GPano | None, path: Path) -> Projection:
     if not tags and (path.suffix.lower() == ".insp" or (judged and 1.7 < aspect < 2.1 and fisheyes(grey, aspect))):
         cure = f"Stitch it in the camera's app (Insta360 Studio, RICOH THETA), and export a 360 photo. {OVERRULE}"
         raise InputError(path, "is a dual fisheye picture, with the two lenses' circles not yet stitched", cure)
-    if judged and 0.98 < aspect < 2.1 and alike(*np.split(grey, 2)) and not is_flat(pixels[: shape[0] // 2]):
+    if judged and 0.98 < aspect < 2.1 and is_stacked(grey, pixels, aspect):
         return "top-bottom"
     if same_shape(shape, (1, 2)):
         if judged and not tags and is_flat(pixels):
@@ -78,7 +79,7 @@ def _by_looks(pixels: np.ndarray, tags: GPano | None, path: Path) -> Projection:
 def _other(grey: np.ndarray, shape: tuple[int, ...]) -> tuple[str, str]:
     if (same_shape(shape, (4, 3)) and _is_cross(grey, 4, 3)) or any(same_shape(shape, s) for s in ((1, 6), (6, 1))):
         return "the faces of a cube", "Convert it to an equirectangular picture, or to a cross four faces wide"
-    if shape[1] > 2 * shape[0] and alike(*np.split(grey, 2, 1)):
+    if shape[1] > 2 * shape[0] and _likeness(*np.split(grey, 2, 1)) > ALIKE:
         return "a side-by-side stereo pair", "Crop it to its left half"
     if shape[1] > 2 * shape[0]:
         return "a sweep with no GPano tags to place it", "If it goes all the way round, set the projection to sweep"
@@ -100,11 +101,18 @@ def fisheyes(grey: np.ndarray, aspect: float) -> bool:
     return False
 
 
-def alike(first: np.ndarray, second: np.ndarray) -> bool:
+def is_stacked(grey: np.ndarray, pixels: np.ndarray, aspect: float) -> bool:
+    """Whether it is a top-bottom pair. A 2:1 test chart has like halves too, but they stay so if one is turned."""
+    top, bottom = np.split(grey, 2)
+    chart = abs(_likeness(top, np.roll(bottom, COLUMNS // 2, 1))) if aspect > 1.9 else 0
+    return _likeness(top, bottom) > max(ALIKE, chart + 0.05) and not is_flat(pixels[: len(pixels) // 2])
+
+
+def _likeness(first: np.ndarray, second: np.ndarray) -> float:
     """By their level edges, which a shift between the eyes leaves in place."""
     a, b = (cv2.blur(np.diff(half, axis=0), (15, 3)) for half in (first, second))
     a, b = (np.tanh((edges - edges.mean(1, keepdims=True)) / 8) for edges in (a, b))  # so that no one edge decides
-    return bool((a * b).mean() > 0.6 * np.sqrt((a * a).mean() * (b * b).mean()) + 1e-4)
+    return float((a * b).mean() / (np.sqrt((a * a).mean() * (b * b).mean()) + 2e-4))
 
 
 def is_flat(pixels: np.ndarray) -> bool:
@@ -115,6 +123,7 @@ def is_flat(pixels: np.ndarray) -> bool:
     # Above the horizon and below, and by more than an edge that happens to lie there.
     broken = all(half[:, 0].mean() > half[:, [1, -1]].mean() * 1.5 + 2 for half in np.array_split(steps, 2))
     broken &= steps[:, 0].mean() > np.percentile(steps.mean(0), 99)
+    broken &= np.abs(np.diff(grey, 2)).max() > 3  # a plain ramp is no photo
     # A panorama is drawn out sideways eight times and more in these rows, so its detail runs one way.
     poles = grey[: rows // 32 + 2], grey[-(rows // 32 + 2) :]
     detail = [[np.abs(np.diff(pole, 2, axis)).mean() for axis in (0, 1)] for pole in poles]

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ..base.errors import InputError
-from ..panorama.recognise import COLUMNS, alike, fisheyes, is_flat
+from ..panorama.recognise import COLUMNS, fisheyes, is_stacked
 
 OVERRULE = "If it is one whole sphere already, tag it as 360 video"
 
@@ -18,5 +18,5 @@ def require_stitched(square: np.ndarray, height: int, width: int, path: Path) ->
         return
     if aspect > 1.7 and fisheyes(grey, aspect):
         raise InputError(path, "is dual fisheye footage", f"Stitch it in the camera's app. {OVERRULE}")
-    if alike(*np.split(grey, 2)) and not is_flat(square[: COLUMNS // 2]):
+    if is_stacked(grey, square, aspect):
         raise InputError(path, "looks like a top-bottom stereo pair", f"Crop it to its upper half. {OVERRULE}")

@@ -40,6 +40,14 @@ class Video:
     speed: float | None  # of the walk, if PanoRoam made it
     turn: Turn = UPRIGHT
     light: tuple[int, int] = UNTAGGED  # its transfer function and primaries
+    unit: float = 1.0  # of the times, in seconds
+
+    def between(self, start: float, end: float) -> Iterator[np.ndarray]:
+        """The frames from `start` until `end`, in seconds, each rounded down to the unit as ComfyUI does."""
+        first, stop = np.searchsorted(self.times, np.trunc(np.array([start, end]) / self.unit))
+        if first >= stop:
+            raise InputError(self.path, f"has no frames between {start:g} and {end:g} s", "Check how it was trimmed")
+        return islice(self.frames(int(first)), int(stop - first))
 
     def frames(self, start: int = 0) -> Iterator[np.ndarray]:
         """Upright, as a player shows them."""
@@ -95,7 +103,8 @@ def read_video(path: Path) -> Video:
             container.seek(times[len(times) // 2], stream=stream)
             look_at(next(container.decode(stream), first))
         tag = re.fullmatch(r'\{"panoroam_speed": (\d\.?\d*)\}', container.metadata.get("comment", ""))
-        return Video(path, times, height // 2 * 2, _rate(stream, times), float(tag[1]) if tag else None, turn, light)
+        speed, unit = float(tag[1]) if tag else None, float(stream.time_base)
+        return Video(path, times, height // 2 * 2, _rate(stream, times), speed, turn, light, unit)
 
 
 def _require_within_limits(path: Path, width: int, height: int, frames: int = 0) -> None:
