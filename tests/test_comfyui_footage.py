@@ -4,6 +4,7 @@ import av
 import numpy as np
 import pytest
 from pictures import IMAGE, save
+from test_comfyui_pictures import load_depth
 from test_lift_mask import MASK, RAYS, ROOM, ROWS, WALK, planted
 
 from panoroam.core.trajectory.trajectory import Trajectory
@@ -24,7 +25,7 @@ def given(server):
     save(server.base / "input/footage.png", ROOM.picture(PLACES[0], ROWS).image)
     path = {"mode": "points", "mode.json": Trajectory(PLACES, timing="frames").to_json()}
     return {
-        "depth": node("PanoRoamLoadDepth", file="footage.npy", camera_height=1.4, kind="auto"),
+        "depth": load_depth("footage.npy"),
         "trajectory": node("PanoRoamPlanPath", **path),
         "panorama": node("LoadImage", image="footage.png"),
     }
