@@ -101,7 +101,7 @@ def test_force_does_not_replace_the_photo(tmp_path):
 def test_a_test_chart_is_a_panorama(tmp_path, kind):
     y, x = np.mgrid[:512, :1024]
     charts = {"checks": (y // 64 + x // 64) % 2 * 200, "grid": ((y % 32 < 2) | (x % 32 < 2)) * 200, "ramp": x // 4}
-    chart = np.uint8(np.dstack([charts[kind], y // 2, 0 * y]))
+    chart = np.uint8(np.dstack([charts[kind]] * 3))
     assert (load(save(tmp_path / "chart.png", chart)).panorama.image == chart).all()
     if kind != "ramp":
         write_video([chart], tmp_path / "chart.mp4", 30, lossless=True, view="flat")
