@@ -69,7 +69,7 @@ def succeed(server, prompt):
 
 def test_the_nodes_are_listed_and_described(server):
     ours = {name: node for name, node in server.request("/object_info").items() if name.startswith("PanoRoam")}
-    assert len(ours) == 27
+    assert len(ours) == 28
     assert {"Motion Inpaint", "Splat Export", "Preview Sampler", "Refine Segmenter", "Scene Graph"} <= {
         node["display_name"] for node in ours.values()
     }

@@ -19,7 +19,7 @@ def graph(prefix, refine=False, **sampler):
     """The shipped workflow's preview and refine, along a named shape and at a size for tests."""
     prompt = shipped("video_preview_and_refine")
     del prompt["5"]["inputs"]["trajectory"]
-    prompt["1"]["inputs"]["image"] = "pano.png"
+    prompt["1"]["inputs"]["file"] = "pano.png"
     prompt["5"]["inputs"].update({"width": 64, "steps": 3} | sampler)
     prompt["9"]["inputs"].update(width=96, steps=3)
     prompt["6"]["inputs"]["filename_prefix"], prompt["10"]["inputs"]["filename_prefix"] = f"{prefix}/a", f"{prefix}/b"

@@ -81,7 +81,7 @@ def test_the_authors_file_loads_and_prompts():
     ("text", "message"),
     [
         ('{"objects": {', "not JSON"),
-        ('{"objects": {" ": {}}}', "no name"),
+        ('{"objects": {" ": {}}}', "unusable name"),
         ('{"objects": []}', 'no "objects"'),
         ('{"objects": {"a": {}}, "major": ["b"]}', "not an object"),
         ('{"objects": {"a": {"attributes": "red"}}}', "list of texts"),
@@ -229,7 +229,8 @@ def test_real_sam_and_clip_box_and_name_the_furniture(seeds, least):
 
 
 @pytest.mark.hub
-@pytest.mark.parametrize("name", ["bedroom.jpg", pytest.param("hotel.png", marks=pytest.mark.accept)])
+@pytest.mark.accept
+@pytest.mark.parametrize("name", ["bedroom.jpg", "hotel.png"])
 def test_a_real_vlm_gives_a_valid_graph(shared, name):
     describer = from_hub(lambda: LocalDescriber.load("HuggingFaceTB/SmolVLM-256M-Instruct", CPU, silent))
     graph = describe(read_panorama(shared / "data/rgbd" / name).image, describer, 4)

@@ -40,7 +40,7 @@ def clone(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.accept)])
 def test_an_install_runs_the_demo(clone, tmp_path, source):
     requirement = f"git+{clone.as_uri()}"
     if source == "wheel":
@@ -97,7 +97,7 @@ def test_requirements_have_no_upper_bound_and_cover_what_is_imported():
     optional = {"triton", *re.findall(r'"(\w+)', " ".join(extras))}
     homes, installed = metadata.packages_distributions(), with_what_they_need(listed(REPOSITORY))
     for name in imported - sys.stdlib_module_names - optional:
-        assert installed.keys() & set(map(canonicalize_name, homes[name])), name
+        assert installed.keys() & set(map(canonicalize_name, homes.get(name, [name]))), name
 
 
 @pytest.mark.accept

@@ -290,7 +290,7 @@ def test_the_command_writes_a_sharper_360_video(files, tmp_path):
         ("--width=200", "from 360 to 8192"),
         ("--source={}/small.png", "less detail than the video"),
         ("--depth={}/none.npy", "no such file"),
-        ("--path={}/pano.png", "is not JSON"),
+        ("--path={}/pano.png", "is not UTF-8 text"),
         ("--out={}/walk.mp4", "would be replaced"),
         ("--out={}/sharp.gif", "only .mp4"),
     ],
