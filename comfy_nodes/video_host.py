@@ -18,13 +18,13 @@ from PIL import Image
 from ..core.base.device import half_precision
 from ..core.base.errors import InputError
 from ..core.base.files import atomic
-from ..core.base.settings import ROAM_FPS, Stage
+from ..core.base.settings import ROAM_FPS, VIDEO_SUFFIXES, Stage
 from ..core.base.shots import View
 from ..core.jobs.rig import Rig, Take, Watch, choose_width
 from ..core.omniroam.codec import Codec
 from ..core.panorama.panorama import Panorama
 from ..core.video.files import write_video
-from ..core.video.video import SUFFIXES, Video, read_video
+from ..core.video.video import Video, read_video
 from . import host
 from .load import panorama_of
 from .native_model import as_model
@@ -73,7 +73,7 @@ def as_file(video: Any) -> Video:
         start, duration = video.get_active_trim_window()
         if not (start or duration):
             return read_video(Path(source))
-        if source.lower().endswith(SUFFIXES):  # ComfyUI's own reader would drop the tags and the pixels' shape
+        if source.lower().endswith(VIDEO_SUFFIXES):  # ComfyUI's own reader would drop the tags and the pixels' shape
             whole = read_video(Path(source))
             return read_video(_lossless(whole.between(start, start + (duration or math.inf)), whole.fps, whole.speed))
     parts = video.get_components()

@@ -148,3 +148,9 @@ def test_a_float_tiff_is_brought_from_its_profiles_primaries(tmp_path):
     tags.save(head := io.BytesIO())
     (tmp_path / "p.tif").write_bytes(head.getvalue() + pixels)
     assert_pure(tmp_path / "p.tif")
+
+
+def test_a_video_in_place_of_a_panorama_is_called_one(tmp_path):
+    write_video([np.zeros((32, 64, 3), np.uint8)], tmp_path / "walk.MP4", 30)
+    with pytest.raises(InputError, match=r"is a video.*`lift`"):
+        panoroam.scene(tmp_path / "walk.MP4", depth="ground", out=tmp_path / "out")

@@ -23,6 +23,7 @@ DEFAULT_PRESET: Preset = "draft"
 SURFACE_WIDTH = 2048  # larger panoramas are reduced to this
 DETAIL_WIDTH = 2 * SURFACE_WIDTH  # and with upscaling, their colours to this
 GROUND = "ground"  # stands for a depth file
+VIDEO_SUFFIXES = ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"  # that can be read
 DEMO_FOLDER = "panoroam-demo"
 OUTPAINT_PROMPT = (  # what the outpainting LoRA was trained with
     "Fill the green spaces according to the image. Outpaint as a seamless 360 equirectangular panorama (2:1). "

@@ -13,6 +13,7 @@ from ..base.settings import (
     REALTIME_PROMPT,
     REFINE_PRESETS,
     SAMPLER_PRESETS,
+    VIDEO_SUFFIXES,
     Enlarge,
     FirstStage,
     Preset,
@@ -28,7 +29,7 @@ from ..omniroam.refine import parse_seeds
 from ..panorama.panorama import Panorama
 from ..trajectory.shapes import SHAPES, shape_or_file
 from ..trajectory.trajectory import Trajectory
-from ..video.video import SUFFIXES, Video, read_video
+from ..video.video import Video, read_video
 from .picture_options import PictureOptions
 
 OF_STAGES = {  # options, and the stages that use them
@@ -98,7 +99,7 @@ class VideoOptions(PictureOptions):
             raise InputError("length", "only a named shape takes one", "Leave it out, or change the path's points")
 
     def start(self, source: Path) -> Panorama | Video:
-        if source.suffix.lower() not in SUFFIXES:
+        if source.suffix.lower() not in VIDEO_SUFFIXES:
             return self.load(source).panorama
         self.require_unused()
         return read_video(source)

@@ -12,10 +12,11 @@ from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, TiffImagePlugin
+from PIL import Image, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from ..base.errors import InputError
 from ..base.files import reading
+from ..base.settings import VIDEO_SUFFIXES
 from .panorama import to_bytes
 from .tone import from_primaries, tone_map
 
@@ -74,6 +75,10 @@ def _decoding(path: Path, kind: str) -> Iterator[None]:
             yield
         except Image.DecompressionBombError as error:
             raise InputError(path, "is too large", TOO_LARGE) from error
+        except UnidentifiedImageError as error:
+            if path.suffix.lower() not in VIDEO_SUFFIXES:
+                raise
+            raise InputError(path, "is a video", f"Give {kind}; `lift` makes a scene from a video") from error
 
 
 @contextmanager

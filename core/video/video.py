@@ -21,7 +21,6 @@ from .colour import UNTAGGED, to_rgb
 from .looks import COLUMNS, require_stitched
 from .tags import UPRIGHT, Turn, display_turn, is_tagged_360, turned
 
-SUFFIXES = ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"
 CONTAINERS = {"format_whitelist": "mov,matroska,avi"}  # not playlists, which can name other files and addresses
 # Cameras leave tags that are not UTF-8, and before version 19 PyAV stops at them.
 LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
