@@ -121,7 +121,7 @@ def test_videos_without_a_walk_are_refused(video, tmp_path):
 
 def test_a_missing_pycolmap_says_how_to_get_it(video, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pycolmap", None)
-    with pytest.raises(InputError, match=r'^pycolmap.*pip install pycolmap'):
+    with pytest.raises(InputError, match=r"^pycolmap.*pip install pycolmap"):
         footage([video.path], out=tmp_path)
 
 
