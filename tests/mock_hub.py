@@ -8,6 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import unquote, urlsplit
 
+# Before anything is patched: it reads the endpoint when it is first imported, and would keep the mock's.
+from huggingface_hub.hf_api import api
+
 COMMIT, SIGNATURE = "c" * 40, "s1gned"
 
 
@@ -80,6 +83,6 @@ def mock_hub(monkeypatch, cache, files):
         constants |= {"HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}"}
         for name, value in (constants | {"HF_HUB_OFFLINE": False}).items():
             monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
-        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
+        monkeypatch.setattr(api, "endpoint", address)
         monkeypatch.setenv("HF_TOKEN", "hf_" + "k" * 34)
         yield hub
