@@ -204,15 +204,15 @@ def rollout(model, network, codec, settings):
     return realtime.roll_out(model, network, draws, latents(spec), context, torch.zeros(1, 21, 12), settings, crowded)
 
 
-def codec_calls(codec, spec, scale=1):
-    z, picture = latents(spec), torch.zeros(3, spec.width // 2, spec.width)
+def codec_calls(codec, spec, scale=1, frames=81):
+    z, picture = latents(spec, frames // 4 + 1), torch.zeros(3, spec.width // 2, spec.width)
     calls = {"decode": lambda: drain(codec.decode([z], False)), "wrapped": lambda: drain(codec.decode([z], True))}
     if spec.stage != "refine":
-        return calls | {"encode": partial(codec.encode_still, picture, 81)}
+        return calls | {"encode": partial(codec.encode_still, picture, frames)}
     tile, stride = (
         tuple(round(side * scale) for side in pair) for pair in (refine.CONTEXT_TILE, refine.CONTEXT_STRIDE)
     )
-    clip = picture.expand(81, -1, -1, -1)
+    clip = picture.expand(frames, -1, -1, -1)
     return calls | {
         "encode": lambda: codec.encode(clip.split(1)),
         "tiled": partial(codec.encode_tiled, clip, tile, stride),
@@ -233,14 +233,15 @@ def ours(size, device, compiled):
     for stage in STAGES:
         model = random_model(size.spec(stage), device, dtype, compiled and stage != "realtime")  # as by default
         with model.running(0) as network:  # the VAE runs beside the weights, as in a job
-            vae = {
-                name: seconds(call, device) for name, call in codec_calls(codec, model.spec, size.width / 960).items()
-            }
+            whole, brief = (codec_calls(codec, model.spec, size.width / 960, frames) for frames in (81, 9))
+            vae = {name: seconds(call, device, brief[name]) for name, call in whole.items()}
             steps = {}
             for preset in PRESETS:
                 if stage == "realtime":
                     settings = REALTIME_PRESETS[preset]
-                    sampling = seconds(lambda m=model, n=network, s=settings: drain(rollout(m, n, codec, s)), device)
+                    sampling = timed_network(
+                        lambda m=model, n=network, s=settings: drain(rollout(m, n, codec, s)), network, device
+                    )
                 else:
                     settings, sampling = SETTINGS[stage][preset], 0
                     guided = len(solver.guided_steps(settings))

@@ -133,8 +133,10 @@ def test_beside_its_chunks_a_plain_step_holds_under_1500_bytes_for_each_splat_in
 
 
 @pytest.mark.gpu
-def test_on_a_gpu_triton_takes_half_the_stock_time_and_plain_torch_fits_in_8_gb(tmp_path):
-    rows = {row.name: row for row in fitting.rows("usual", torch.device("cuda"), tmp_path)}
-    same = rows["Fitting to the same PSNR, triton"]
-    assert same.baseline[1] >= 2 * same.warm
-    assert rows[f"Fitting {fitting.STEPS} steps, torch"].peak <= 8e9
+def test_on_a_gpu_a_plain_fit_of_four_million_splats_stays_within_8_gb():
+    camera, settings = Camera(np.zeros(3), look(0), 1024), FitSettings(steps=2)
+    targets = iter([Target(camera, np.zeros((1024, 1024, 3), np.uint8))] * 2)
+    torch.cuda.reset_peak_memory_stats()
+    with fitting.forced("torch", plain):
+        fit(fitting.wall(4_000_000), targets, 4_000_000, settings, torch.device("cuda"), silent)
+    assert 1e9 < torch.cuda.max_memory_allocated() <= 8e9

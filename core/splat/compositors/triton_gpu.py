@@ -8,6 +8,8 @@ from torch import Tensor
 from ..tiles import MIN_ALPHA, MIN_CLEAR, TILE, Tiles
 from .kernels import blend
 
+BATCH = 8  # splats that a warp blends at once
+
 
 @triton.jit
 def _blend_tile(  # type: ignore[no-untyped-def]
@@ -46,16 +48,20 @@ def _blend_tile(  # type: ignore[no-untyped-def]
             given = weight * (lit + g_cover[None, :])
             pull = given - (behind[None, :] - tl.cumsum(given, 0)) * odds
             behind -= tl.sum(given, 0)
-            mx, my, out = tl.sum(pull * dx, 1), tl.sum(pull * dy, 1), per_splat + row
-            tl.atomic_add(out, a * mx + b * my, live)
-            tl.atomic_add(out + 1, b * mx + c * my, live)
-            tl.atomic_add(out + 2, -0.5 * tl.sum(pull * dx * dx, 1), live)
-            tl.atomic_add(out + 3, -tl.sum(pull * dx * dy, 1), live)
-            tl.atomic_add(out + 4, -0.5 * tl.sum(pull * dy * dy, 1), live)
-            tl.atomic_add(out + 5, tl.sum(pull, 1) / tl.maximum(opacity, min_alpha), live)
-            tl.atomic_add(out + 6, tl.sum(weight * g_red[None, :], 1), live)
-            tl.atomic_add(out + 7, tl.sum(weight * g_green[None, :], 1), live)
-            tl.atomic_add(out + 8, tl.sum(weight * g_blue[None, :], 1), live)
+            mx, my = tl.sum(pull * dx, 1), tl.sum(pull * dy, 1)
+            slopes = (
+                a * mx + b * my,
+                b * mx + c * my,
+                -0.5 * tl.sum(pull * dx * dx, 1),
+                -tl.sum(pull * dx * dy, 1),
+                -0.5 * tl.sum(pull * dy * dy, 1),
+                tl.sum(pull, 1) / tl.maximum(opacity, min_alpha),
+                tl.sum(weight * g_red[None, :], 1),
+                tl.sum(weight * g_green[None, :], 1),
+                tl.sum(weight * g_blue[None, :], 1),
+            )
+            for k in tl.static_range(9):  # nothing reads the sums meanwhile, so they need no fence
+                tl.atomic_add(per_splat + row + k, slopes[k], live, sem="relaxed")
         else:
             red += tl.sum(weight * r[:, None], 0)
             green += tl.sum(weight * g[:, None], 0)
@@ -74,7 +80,9 @@ def _launch(
 ) -> None:
     buffers = ellipses, tiles.starts, tiles.members, pixels, gradient, per_splat
     with torch.cuda.device_of(ellipses):  # Triton launches on the current GPU, wherever the tensors are
-        _blend_tile[(tiles.across**2,)](*buffers, tiles.across, backward, TILE, 8, MIN_ALPHA, MIN_CLEAR, num_warps=1)
+        _blend_tile[(tiles.across**2,)](
+            *buffers, tiles.across, backward, TILE, BATCH, MIN_ALPHA, MIN_CLEAR, num_warps=1
+        )
 
 
 def _run_forward(ellipses: Tensor, tiles: Tiles, pixels: Tensor) -> None:
