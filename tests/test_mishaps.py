@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 
+import cv2
 import numpy as np
 import OpenEXR
 import pytest
@@ -114,9 +115,9 @@ def colours():
     return light
 
 
-def assert_pure(file):
+def assert_pure(file, levels=2):
     image = load(file).panorama.image
-    np.testing.assert_allclose(image[16, :4], [*118 * np.eye(3), [118] * 3], atol=2)  # in sRGB 0.18 is 118
+    np.testing.assert_allclose(image[16, :4], [*118 * np.eye(3), [118] * 3], atol=levels)  # in sRGB 0.18 is 118
 
 
 @pytest.mark.parametrize(
@@ -133,10 +134,20 @@ def assert_pure(file):
         ((0,) * 8, np.eye(3)),
     ],
 )
-def test_an_exr_is_brought_from_its_own_primaries(tmp_path, primaries, from_srgb):
+def test_an_exr_or_hdr_is_brought_from_its_own_primaries(tmp_path, primaries, from_srgb):
     header, light = {"chromaticities": tuple(map(float, primaries))}, colours() @ np.float32(from_srgb).T
     OpenEXR.File(header, {"RGB": light}).write(str(tmp_path / "p.exr"))
     assert_pure(tmp_path / "p.exr")
+    lines = f"\n\tPRIMARIES=0.6 0.3 0.1 0.1 0.2 0.6 0.3 0.3\nPRIMARIES= {' '.join(map(str, primaries))}\nFORMAT"
+    radiance = cv2.imencode(".hdr", light[..., ::-1])[1].tobytes().replace(b"\nFORMAT", lines.encode())
+    (tmp_path / "p.hdr").write_bytes(radiance)
+    assert_pure(tmp_path / "p.hdr", 4)  # its three channels share one exponent
+
+
+def test_a_radiance_file_in_xyz_is_named(tmp_path):
+    (tmp_path / "p.hdr").write_bytes(cv2.imencode(".hdr", colours())[1].tobytes().replace(b"rle_rgbe", b"rle_xyze"))
+    with pytest.raises(InputError, match="holds XYZ"):
+        load(tmp_path / "p.hdr")
 
 
 def test_a_float_tiff_is_brought_from_its_profiles_primaries(tmp_path):

@@ -11,11 +11,12 @@ import OpenEXR
 import pytest
 from pictures import DISTANCE, IMAGE, load, save, wrong
 from PIL import Image, ImageCms
+from PIL.PngImagePlugin import PngInfo
 
 from panoroam import InputError
 from panoroam.core.base.settings import DepthSettings
 from panoroam.core.depth.files import read_depth
-from panoroam.core.panorama.files import read_panorama
+from panoroam.core.panorama.files import read_panorama, write_panorama
 from panoroam.core.rooms.generate import generate_room
 from panoroam.core.sphere.cameras import Camera, look
 from panoroam.core.sphere.images import Sampler
@@ -23,6 +24,10 @@ from panoroam.core.sphere.images import Sampler
 import truth
 
 PICTURE = Image.fromarray(IMAGE)
+PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+SWAPPED = PROFILE.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")  # red and blue
+# Orange, green and blue of the ColorChecker, and color.js's conversions of them.
+PATCHES, IN_P3 = [(223, 124, 44), (67, 148, 73), (39, 62, 147)], [(210, 129, 63), (89, 146, 81), (44, 61, 142)]
 
 
 def save_exr(path, **channels):
@@ -75,10 +80,63 @@ def test_grey_stays_grey(tmp_path, scale):
 
 
 def test_a_colour_profile_is_applied(tmp_path):
-    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    swapped = profile.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
-    Image.fromarray(IMAGE[..., ::-1]).save(tmp_path / "p.png", icc_profile=swapped)
+    Image.fromarray(IMAGE[..., ::-1]).save(tmp_path / "p.png", icc_profile=SWAPPED)
     np.testing.assert_allclose(load(tmp_path / "p.png").panorama.image, IMAGE, atol=1)
+
+
+def png_with(path, colours, name, data, profile=None):
+    pixels, chunks = np.resize(np.uint8(colours), (33, 66, 3)), PngInfo()
+    chunks.add(name.lower(), bytes(data))  # Pillow 11 writes no cICP, but any private chunk
+    Image.fromarray(pixels).save(path, pnginfo=chunks, icc_profile=profile)
+    own, wanted = (n + bytes(data) + struct.pack(">I", zlib.crc32(n + bytes(data))) for n in (name.lower(), name))
+    path.write_bytes(path.read_bytes().replace(own, wanted))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("stored", "name", "data", "profile"),
+    [
+        (IN_P3, b"cICP", [12, 13, 0, 1], None),
+        (IN_P3, b"cICP", [12, 13, 0, 1], SWAPPED),
+        (PATCHES, b"cICP", [1, 1, 0, 1], None),  # a frame that ffmpeg took from a video
+        (np.rint(16 + np.array(PATCHES) * 219 / 255), b"cICP", [1, 1, 0, 0], None),
+        (np.fliplr(PATCHES), b"cICP", [2, 2, 0, 1], SWAPPED),
+        (np.fliplr(PATCHES), b"cICP", [22, 17, 0, 1], SWAPPED),
+        (IN_P3, b"cHRM", struct.pack(">8I", 31270, 32900, 68000, 32000, 26500, 69000, 15000, 6000), None),
+        (PATCHES, b"cHRM", bytes(32), None),
+    ],
+    ids=range(8),
+)
+def test_a_png_is_brought_from_the_colours_that_it_declares(tmp_path, stored, name, data, profile):
+    image = load(png_with(tmp_path / "p.png", stored, name, data, profile)).panorama.image
+    np.testing.assert_allclose(image[0, :3], PATCHES, atol=1)
+
+
+@pytest.mark.parametrize(("curve", "cause"), [(16, "HDR.*PQ"), (18, "HDR.*HLG"), (8, "cICP primaries 9, curve 8")])
+def test_a_png_whose_colours_cannot_be_converted_is_named(tmp_path, curve, cause):
+    with pytest.raises(InputError, match=cause):
+        load(png_with(tmp_path / "p.png", PATCHES, b"cICP", [9, curve, 0, 1]))
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".webp"])
+def test_a_saved_panorama_keeps_what_was_invented_and_shows_all_of_it(tmp_path, suffix):
+    invented = np.zeros((512, 1024), bool)
+    invented[:256, 256:512] = True
+    write_panorama(IMAGE, file := tmp_path / f"p{suffix}", invented=invented)
+    source, shown = load(file), Image.open(file)
+    assert (shown.mode, source.removed) == ("RGB", None)
+    write_panorama(IMAGE, plain := tmp_path / f"plain{suffix}")
+    np.testing.assert_array_equal(shown, Image.open(plain))
+    np.testing.assert_array_equal(source.panorama.image, shown)
+    np.testing.assert_array_equal(source.panorama.missing, invented[::4, ::4])
+    np.testing.assert_array_equal(load(file, heading=90).panorama.missing, np.roll(invented[::4, ::4], -64, 1))
+
+
+def test_a_damaged_record_of_what_was_invented_is_named(tmp_path):
+    write_panorama(IMAGE, file := tmp_path / "p.jpg", invented=DISTANCE > 3)
+    file.write_bytes(file.read_bytes().replace(b'Invented="iVBOR', b'Invented="AAAAA'))
+    with pytest.raises(InputError, match="invented is damaged"):
+        load(file)
 
 
 @pytest.mark.parametrize("size", [(255, 128), (258, 128), (256, 127), (256, 130)])

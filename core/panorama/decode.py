@@ -18,7 +18,8 @@ from ..base.errors import InputError
 from ..base.files import reading
 from ..base.settings import VIDEO_SUFFIXES
 from .panorama import to_bytes
-from .tone import from_primaries, tone_map
+from .png import declared_colours
+from .tone import from_primaries, recolour, tone_map
 
 MOST_PIXELS, LONGEST_SIDE = 178_956_970, 32_000  # the most that Pillow opens; within what OpenCV remaps
 TOO_LARGE = "Reduce it to 179 megapixels, such as 16384 x 8192"
@@ -53,7 +54,10 @@ def decode_colours(path: Path, kind: str, stops: float = 0.0) -> Picture:
             if picture.has_transparency_data and not picture.mode.startswith("I"):
                 clear = _some(np.asarray(picture.convert("RGBA").getchannel("A")) < 128)
             xmp = picture.info.get("xmp", b"")
-            return Picture(_srgb(picture), clear, xmp if isinstance(xmp, bytes) else str(xmp).encode())
+            declared = declared_colours(path, picture.info) if picture.format == "PNG" else None
+            profile = picture.info.get("icc_profile")
+            pixels = recolour(_srgb(picture), *declared) if declared else _srgb(picture, profile)
+            return Picture(pixels, clear, xmp if isinstance(xmp, bytes) else str(xmp).encode())
 
 
 def read_picture(path: Path, kind: str) -> np.ndarray:
@@ -91,10 +95,10 @@ def _upright(path: Path) -> Iterator[Image.Image]:
         yield picture
 
 
-def _srgb(picture: Image.Image) -> np.ndarray:
+def _srgb(picture: Image.Image, profile: bytes | None = None) -> np.ndarray:
     if picture.mode.startswith("I"):
         return np.dstack([to_bytes(np.asarray(picture) / np.float32(65535))] * 3)
-    profile, mode = picture.info.get("icc_profile"), {"L": "L", "LA": "L", "CMYK": "CMYK"}.get(picture.mode, "RGB")
+    mode = {"L": "L", "LA": "L", "CMYK": "CMYK"}.get(picture.mode, "RGB")
     picture = picture if picture.mode == mode else picture.convert(mode)
     if profile:
         with suppress(ImageCms.PyCMSError):  # a broken profile counts as sRGB, as in browsers
@@ -113,6 +117,8 @@ def _floats(path: Path, channels: tuple[str, ...]) -> np.ndarray | None:
             if not (size := re.search(rb"\n-Y (\d+) \+X (\d+)\s", head)):
                 raise ValueError("its header gives no size, or its rows do not run from the top")
             require_size(path, int(size[1]), int(size[2]))
+            if b"\nFORMAT=32-bit_rle_xyze" in head[: size.start()]:
+                raise InputError(path, "holds XYZ, not RGB", "Convert it, as with Radiance's `ra_xyze -r`")
             return _by_opencv(path)
         if head.startswith(TIFF):
             tags = _tiff_tags(file, head)
@@ -133,8 +139,11 @@ def _primaries(path: Path) -> np.ndarray | None:
     """[4, 2] x and y of red, green, blue and white, if a file of floats states them."""
     import OpenEXR
 
-    with path.open("rb") as file, suppress(OSError, KeyError, TypeError):  # it has none, or a broken profile
-        if (head := file.read(16)).startswith(EXR):
+    with path.open("rb") as file, suppress(OSError, LookupError, TypeError, ValueError):  # none, or broken ones
+        if (head := file.read(2**16)).startswith(RADIANCE):  # lines that are indented tell of earlier files
+            stated = re.findall(rb"\nPRIMARIES=(.*)", head.partition(b"\n\n")[0])
+            return np.array(stated[-1].split(), float).reshape(4, 2)
+        if head.startswith(EXR):
             return np.reshape(OpenEXR.File(str(path), header_only=True).header()["chromaticities"], (4, 2))
         if head.startswith(TIFF):
             own: Any = ImageCms.ImageCmsProfile(io.BytesIO(_tiff_tags(file, head)[TiffImagePlugin.ICCPROFILE])).profile

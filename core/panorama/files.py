@@ -9,6 +9,7 @@ from PIL.PngImagePlugin import PngInfo
 from ..base.errors import InputError
 from ..base.files import require_suffix
 from .decode import decode_colours
+from .invented import as_attribute
 from .panorama import Panorama, require_equirectangular
 
 SUFFIXES = ".png", ".jpg", ".jpeg", ".webp"  # that can be written
@@ -21,7 +22,7 @@ GPANO = (
     'GPano:FullPanoWidthPixels="{width}" GPano:FullPanoHeightPixels="{height}" '
     'GPano:CroppedAreaImageWidthPixels="{width}" GPano:CroppedAreaImageHeightPixels="{height}" '
     'GPano:CroppedAreaLeftPixels="0" GPano:CroppedAreaTopPixels="0" '
-    'GPano:PoseHeadingDegrees="0" GPano:PosePitchDegrees="0" GPano:PoseRollDegrees="0"/>'
+    '{invented}GPano:PoseHeadingDegrees="0" GPano:PosePitchDegrees="0" GPano:PoseRollDegrees="0"/>'
     '</rdf:RDF></x:xmpmeta><?xpacket end="w"?>'
 )
 
@@ -36,13 +37,14 @@ def read_panorama(path: Path) -> Panorama:
     return Panorama.from_pixels(read_colours(path, "a panorama"), path)
 
 
-def write_panorama(image: np.ndarray, path: Path, quick: bool = False) -> None:
+def write_panorama(image: np.ndarray, path: Path, quick: bool = False, invented: np.ndarray | None = None) -> None:
     """[H, 2H, 3] bytes, with the GPano tags that make viewers wrap it. A `quick` PNG is larger."""
     require_suffix(path, *SUFFIXES)
     height, width = image.shape[:2]
     require_equirectangular("panorama", height, width)
     if path.suffix.lower() == ".webp" and width > WIDEST_WEBP:
         raise InputError("panorama", f"WebP cannot hold a picture {width} wide", "Write a JPEG or a PNG")
-    xmp, chunks = GPANO.format(width=width, height=height), PngInfo()
+    xmp = GPANO.format(width=width, height=height, invented="" if invented is None else as_attribute(invented))
+    chunks = PngInfo()
     chunks.add_itxt("XML:com.adobe.xmp", xmp)  # each format ignores the others' options
     Image.fromarray(image).save(path, quality=95, xmp=xmp.encode(), pnginfo=chunks, compress_level=1 if quick else 6)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -16,6 +17,7 @@ from ..sphere.images import dilate
 from .decode import Picture, decode_colours
 from .fill import fill
 from .gpano import GPano, parse_gpano
+from .invented import parse_invented
 from .panorama import Panorama, require_equirectangular, sphere_share
 from .placement import WHOLE, Placement, facing, pose, same_shape
 from .recognise import recognise
@@ -55,23 +57,27 @@ def load_panorama(
     height = min(height, max(TALLEST, placement.shape[0]), (widest or 2 * height) // 2)
     require_equirectangular(path, height, 2 * height)
 
-    image, removed = placement.unfold(picture.pixels, height), placement.outside(height)
+    image, outside = placement.unfold(picture.pixels, height), placement.outside(height)
+    unfolded, removed = partial(_unfolded, placement, outside), outside.copy()
     removed[latitudes(height) < math.radians(settings.tripod - 90)] = True
     if remove is not None:  # a little wider, for the halo that a hand-drawn mask leaves
-        removed |= dilate(_unfolded(remove, placement, height, "remove mask"), height // 512 + 1)
+        removed |= dilate(unfolded(remove, "remove mask"), height // 512 + 1)
     if placement.window != WHOLE:
-        removed |= _unshot(image, placement.outside(height))
-    missing = removed if picture.clear is None else removed | dilate(_unfolded(picture.clear, placement, height), 1)
+        removed |= _unshot(image, outside)
+    missing = removed if picture.clear is None else removed | dilate(unfolded(picture.clear, "alpha"), 1)
     if (shown := 1 - sphere_share(missing)) < LEAST_SHOWN:
         raise InputError(path, f"leaves only {shown:.1%} of the sphere to build on", "Give a wider picture")
 
     turn = facing(settings.heading) @ _levelling(image, missing, tags, settings, path)
     placement = replace(placement, turn=None if np.allclose(turn, np.eye(3), atol=2e-4) else turn)
     image, missing, removed = map(placement.turned, (image, missing, removed))
-    flat = None if flatten is None else placement.turned(_unfolded(flatten, placement, height, "flatten mask"))
-    if not missing.any():
-        return Source(Panorama(image, flat=flat), placement)
-    return Source(Panorama(fill(image, missing), missing, flat), placement, removed if removed.any() else None)
+    flat = None if flatten is None else placement.turned(unfolded(flatten, "flatten mask"))
+    image = fill(image, missing) if missing.any() else image
+    # What an earlier run painted is marked, and not filled again. A crop leaves no telling where that was.
+    if (painted := parse_invented(picture.xmp, path)) is not None and same_shape(painted.shape, placement.shape):
+        missing = missing | placement.turned(unfolded(painted, "record of what was invented"))
+    panorama = Panorama(image, missing if missing.any() else None, flat)
+    return Source(panorama, placement, removed if removed.any() else None)
 
 
 def read_mask(path: Path) -> np.ndarray:
@@ -95,11 +101,11 @@ def _tags(picture: Picture, settings: PictureSettings, path: Path) -> GPano | No
         raise InputError(f"{path}, {error.args[0]}", *error.args[1:]) from error
 
 
-def _unfolded(mask: np.ndarray, placement: Placement, height: int, subject: str = "alpha") -> np.ndarray:
+def _unfolded(placement: Placement, outside: np.ndarray, mask: np.ndarray, subject: str) -> np.ndarray:
     if not same_shape(mask.shape, placement.shape):
         cause = "{1} x {0} is not the shape of the picture, {3} x {2}".format(*mask.shape, *placement.shape)
         raise InputError(subject, cause, "Paint it over the file as it is")
-    return (placement.unfold(mask * np.uint8(255), height) > 32) & ~placement.outside(height)
+    return (placement.unfold(mask * np.uint8(255), len(outside)) > 32) & ~outside
 
 
 def _unshot(image: np.ndarray, outside: np.ndarray) -> np.ndarray:

@@ -64,6 +64,8 @@ class Placement:
 
     def outside(self, height: int) -> np.ndarray:
         """[height, 2 height], not yet turned: what the file does not cover."""
+        if self.window == WHOLE:
+            return np.zeros((height, 2 * height), bool)  # which takes no memory until it is written to
         left, top, columns, rows = self._box(height)
         mask = np.ones((height, 2 * height), bool)
         mask[top : top + rows, :columns] = False

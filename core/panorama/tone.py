@@ -1,4 +1,4 @@
-"""Linear light, as .hdr and .exr hold it, to sRGB bytes."""
+"""Linear light, as .hdr and .exr hold it, and other primaries, to sRGB bytes."""
 
 from contextlib import suppress
 
@@ -40,10 +40,29 @@ def tone_map(light: np.ndarray, stops: float, mix: np.ndarray | None = None) -> 
     step, image = max(1, len(light) // 256), np.empty((*light.shape[:2], 3), np.uint8)
     gain = np.float32(GREY * 2**stops / _typical(mixed(light[::step, ::step])))
     with np.errstate(all="ignore"):
-        curve = _curve(np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32))  # of every half float
+        curve = _curve(_halves())
         for top in range(0, len(light), BAND):
             image[top : top + BAND] = curve[(mixed(light[top : top + BAND]) * gain).astype(np.float16).view(np.uint16)]
     return image
+
+
+def recolour(image: np.ndarray, primaries: np.ndarray, narrow: bool) -> np.ndarray:
+    """[H, W, 3] bytes with sRGB's curve, in place. If `narrow`, they run from 16 to 235."""
+    if (mix := from_primaries(primaries)) is None and not narrow:
+        return image
+    signal = np.interp(np.arange(256), (16, 235) if narrow else (0, 255), (0, 1)).astype(np.float32)
+    linear = np.where(signal <= 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4)
+    curve = _encoded(np.nan_to_num(_halves()).clip(0, 1))
+    for top in range(0, len(image), BAND):
+        light = linear[image[top : top + BAND]]
+        image[top : top + BAND] = curve[(light if mix is None else light @ mix.T).astype(np.float16).view(np.uint16)]
+    return image
+
+
+def _halves() -> np.ndarray:
+    """Every half float, in the order of its bits."""
+    with np.errstate(invalid="ignore"):
+        return np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def _typical(light: np.ndarray) -> float:
@@ -59,5 +78,8 @@ def _typical(light: np.ndarray) -> float:
 def _curve(exposed: np.ndarray) -> np.ndarray:
     exposed = np.nan_to_num(exposed).clip(0, 1e5)
     over = (exposed - KNEE).clip(min=0)
-    linear = np.minimum(exposed, KNEE) + over / (1 + over / (1 - KNEE))
+    return _encoded(np.minimum(exposed, KNEE) + over / (1 + over / (1 - KNEE)))
+
+
+def _encoded(linear: np.ndarray) -> np.ndarray:
     return to_bytes(np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055))
