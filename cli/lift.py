@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..core.base.settings import DEFAULT_PRESET, DepthSettings, Preset
-from .options import Device, Folder, Force, SplatFile, by_preset, run
+from ..core.base.targets import ExportSettings
+from .options import Device, Folder, Force, InputAxes, SplatFile, by_preset, run
 from .scene import CameraHeight, Kind, MaxSplats, Steps, summarise
 
 PresetName = Annotated[Preset, Option(help="`standard` fits for longer; `paper` fits the paper's crops, and is slow.")]
@@ -48,6 +49,7 @@ def grow(
     preset: Annotated[Preset, Option(help="As for `lift` with a video, and else as for `scene`.")] = DEFAULT_PRESET,
     steps: Annotated[int | None, by_preset("Fitting steps, with a video.")] = None,
     max_splats: Annotated[int | None, by_preset("The most splats to add.")] = None,
+    input_axes: InputAxes = ExportSettings.axes,
     device: Device = "auto",
     force: Force = False,
 ) -> None:

@@ -20,12 +20,13 @@ from typer.testing import CliRunner
 import panoroam
 from panoroam.cli.commands import app
 from panoroam.core.base import archive, drafts
-from panoroam.core.base.files import atomic, check_writable, reading
+from panoroam.core.base.files import atomic, check_writable, reading, reserved
 from panoroam.core.depth.depth import Depth
 from panoroam.core.jobs.resume import UNFINISHED
 from panoroam.core.jobs.scene import _model_versions
 from panoroam.core.jobs.shelf import Shelf
 from panoroam.core.rooms.generate import generate_room
+from panoroam.core.splat.formats import read_splats
 from panoroam.core.video.files import write_video
 
 import truth
@@ -138,6 +139,19 @@ def test_the_drafts_of_a_living_writer_are_left_alone(tmp_path):
         draft.write_bytes(b"a")
         check_writable(tmp_path / "b", force=False)
     assert contents(tmp_path) == {"a": b"a"}
+
+
+def test_a_claim_holds_against_other_processes_until_its_own_is_killed(tmp_path):
+    holder = "from panoroam.core.base.files import *\nwith reserved(Path('a'), force=False): input('held\\n')"
+    with subprocess.Popen([sys.executable, "-c", holder], cwd=tmp_path, stdin=-1, stdout=-1) as first:
+        first.stdout.readline()
+        with pytest.raises(panoroam.InputError, match="another run"), reserved(tmp_path / "a", force=True):
+            pass
+        with reserved(tmp_path / "b", force=False):  # as a video beside a scene
+            first.kill()
+    with reserved(tmp_path / "a", force=False):
+        pass
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_file_never_replaces_a_folder(tmp_path):
@@ -294,6 +308,38 @@ def test_a_failure_to_write_keeps_the_earlier_result_and_the_work(room, tmp_path
     assert result(out) == unbroken
 
 
+def test_a_second_run_into_the_same_output_is_refused(room, tmp_path, monkeypatch):
+    def rivals(stage, done, total):
+        for arguments in others if stage == "Fitting" and not refused else ():
+            refused.append(command(*arguments, "--force", out=tmp_path / "out"))
+
+    (pano, options, unbroken), refused = room, []
+    others = ["scene", pano], ["lift", "a.mp4"], ["grow", pano.parent / "out/scene.ply", "--path", "left"]
+    monkeypatch.setattr(drafts, "UNPLANNED", -1)  # however long the first has run
+    panoroam.scene(pano, out=tmp_path / "out", progress=rivals, **options)
+    assert [(run.exit_code, "another run is making it" in run.stderr) for run in refused] == [(2, True)] * 3
+    assert result(tmp_path / "out") == unbroken
+
+
+@pytest.mark.parametrize(
+    ("job", "out", "file"),
+    [
+        (["pano", "--prompt", "a"], "a.png", "a.png"),
+        (["plan", "PANO"], "a.json", "a.json"),
+        (["video", "PANO", "--path", "left"], "", "preview.mp4"),
+        (["sharpen", "b.mp4", "--source", "PANO", "--depth", "ground", "--path", "b.json"], "a.mp4", "a.mp4"),
+        (["render", "SPLATS", "--path", "left"], "a.png", "a.frames/a.00000.png"),
+        (["export", "SPLATS"], "a.spz", "a.spz"),
+    ],
+)
+def test_no_command_makes_a_file_that_another_is_making(room, tmp_path, job, out, file):
+    given = {"PANO": room[0], "SPLATS": room[0].parent / "out/scene.ply"}
+    with reserved(tmp_path / file, force=False):
+        refused = command(*(given.get(word, word) for word in job), "--force", out=tmp_path / out)
+    assert (refused.exit_code, "another run is making it" in refused.stderr) == (2, True)
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("wrapped", [False, True])
 def test_ctrl_c_gives_one_word(room, tmp_path, monkeypatch, wrapped):
     def pressed(*_):
@@ -326,6 +372,49 @@ def test_a_stopped_lift_resumes_but_not_for_another_video(walk, tmp_path):
         interrupt(panoroam.lift, stage, video, out=out, **options)
     assert resumed(panoroam.lift(video, out=out, **options)) == ["poses", "depth", "explore"]
     assert result(out) == result(folder / "out")
+
+
+@pytest.fixture
+def regrow(monkeypatch):
+    """`grow` with nothing to add."""
+    monkeypatch.setattr("panoroam.core.jobs.grow.grow_along", lambda splats, *_: splats)
+    monkeypatch.setattr("panoroam.core.jobs.result.preview", lambda *_: np.zeros((8, 8, 3), np.uint8))
+    return lambda splats, out, **options: panoroam.grow(splats, path="left", out=out, force=True, **options)
+
+
+@pytest.mark.parametrize("history", ["as written", "older release", "grown in place", "edited", "not its own"])
+@pytest.mark.parametrize("extra", ["graph.json", "depth.npy"])
+def test_force_removes_what_the_earlier_result_alone_had(room, walk, regrow, tmp_path, extra, history):
+    folders = {"graph.json": room[0].parent / "out", "depth.npy": walk[0] / "out"}
+    earlier = folders.pop(extra)
+    out = Path(shutil.copytree(folders.popitem()[1] if history == "not its own" else earlier, tmp_path / "out"))
+    if history == "older release":
+        del (report := json.loads((out / "report.json").read_text()))["extras"]
+        (out / "report.json").write_text(json.dumps(report))
+    elif history == "grown in place":
+        regrow(out / "scene.ply", out)
+        assert (out / extra).read_bytes() == (earlier / extra).read_bytes()
+    elif history != "as written":
+        (out / extra).write_bytes(b"mine")
+    regrow(shutil.copy(earlier / "scene.ply", tmp_path), out)
+    left = {name: data for name, data in contents(out).items() if name in ("graph.json", "depth.npy")}
+    assert left == ({extra: b"mine"} if history in ("edited", "not its own") else {})
+
+
+def test_a_scene_over_a_lift_removes_its_depth_unless_it_reads_it(room, walk, regrow, tmp_path, monkeypatch):
+    splats = read_splats(walk[0] / "out/scene.ply")
+    monkeypatch.setattr("panoroam.core.jobs.scene._explore", lambda surface, *_: (surface, {}))
+    monkeypatch.setattr("panoroam.core.jobs.scene.fit_surface", lambda *_: splats)
+    for name, depth in ("other", room[1]["depth"]), ("same", tmp_path / "same/depth.npy"):
+        shutil.copytree(walk[0] / "out", out := tmp_path / name)
+        panoroam.scene(room[0], out=out, force=True, **room[1] | {"depth": depth, "planner": "ring"})
+        assert (out / "depth.npy").exists() == (name == "same")
+
+
+def test_grow_reads_other_axes(room, regrow, tmp_path):
+    turned = panoroam.export(own := room[0].parent / "out/scene.ply", out=tmp_path / "a.ply", axes="rub")
+    assert command("grow", turned, "--input-axes", "rub", path="left", out=tmp_path / "out").exit_code == 0
+    np.testing.assert_allclose(read_splats(tmp_path / "out/scene.ply").means, read_splats(own).means, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from pictures import load
 from PIL import Image
 from plyfile import PlyData
 from safetensors.torch import save_file
@@ -76,13 +77,29 @@ def test_a_prompt_becomes_a_scene(tmp_path, monkeypatch):
     assert str(tmp_path.parent) not in json.dumps(report)
 
 
-def test_a_generated_panorama_outlives_a_later_failure(tmp_path, monkeypatch):
-    monkeypatch.setenv("PANOROAM_CACHE", str(tmp_path))
+def test_a_generated_panorama_outlives_bad_input_and_a_failing_server(tmp_path, monkeypatch):
+    options = {"prompt": "a room", "depth": "ground", "pano_width": 128, "pano_steps": 1, "out": tmp_path / "out"}
+    (tmp_path / "underground.json").write_text('{"points": [[0, 0, 0], [0, -5, 0]]}')
+    assert command("scene", path=tmp_path / "underground.json", **options).exit_code == 2
+    assert [file.name.partition("-")[0] for file in tmp_path.glob("out/*/*")] == ["panorama"]
     with vlm_server(monkeypatch, "", 401):
-        result = command("scene", prompt="a room", objects="server", pano_width=128, pano_steps=1, out=tmp_path / "out")
-    (kept,) = tmp_path.glob("*.png")
-    assert (result.exit_code, Image.open(kept).size) == (2, (128, 64))
-    assert str(kept) in result.stderr
+        for prompt, resumed in ("a room", True), ("a hall", False):
+            failed = command("scene", objects="server", **options | {"prompt": prompt})
+            assert ("answered 401" in failed.stderr, "panorama stage is already done" in failed.stderr) == (
+                True,
+                resumed,
+            )
+
+
+def test_what_was_painted_round_a_photo_is_still_invented_when_read_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("panoroam.core.jobs.scene._explore", lambda surface, *_: (surface, {}))
+    Image.new("RGB", (60, 40), "red").save(tmp_path / "photo.png")
+    options = {"photo": tmp_path / "photo.png", "fov": 90}
+    panoroam.pano(out=tmp_path / "pano.jpg", width=128, steps=1, **options)
+    panoroam.scene(out=tmp_path, depth="ground", pano_width=128, pano_steps=1, planner="ring", steps=0, **options)
+    for name in "pano.jpg", "panorama.png":
+        seen = np.flatnonzero(~load(tmp_path / name).panorama.missing[32])
+        assert seen.tolist() == list(range(48, 80))  # a quarter of the horizon
 
 
 def test_a_plain_panorama_needs_only_the_depth_model(box_files, tmp_path):

@@ -7,6 +7,7 @@ ID.swap ends the work. Whoever finds a plan with a free lock undoes any swap and
 A plan may have come with a folder from someone else, so it takes no file from another folder unless ID.also is there.
 """
 
+import hashlib
 import json
 import os
 import shutil
@@ -17,13 +18,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from .errors import InputError
+from .errors import InputError, Setback
 
 PREFIX = ".panoroam-"
 PATIENCE = 0.05, 0.1, 0.2, 0.4, 0.8  # seconds between tries; on Windows, virus scanners hold new files for a moment
 UNPLANNED = 60  # seconds after which a lock with no plan is not that of a writer who is just starting
+BRIEFLY = 0.1  # seconds to wait for a claim, which `recover` may be clearing away
 NO_LOCK = OSError, NotImplementedError  # it is held, or the file system has no locks
 
 
@@ -103,6 +105,28 @@ class Drafts:
         return self.paths[index].with_name(f"{self.stem.name}-{index}{suffix}")
 
 
+@contextmanager
+def claim(path: Path) -> Iterator[None]:
+    """Keep other runs from making this file. The system frees the lock when its process dies."""
+    name = hashlib.sha256(os.fsencode(path.name.casefold())).hexdigest()[:16]
+    lock = FileLock(file := path.parent / f"{PREFIX}{name}.lock")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if file.is_symlink():  # older releases of filelock empty whatever it leads to
+            file.unlink()
+        lock.acquire(BRIEFLY)
+    except Timeout:
+        raise Setback(path, "another run is making it", "Wait for that run to end, or choose another output") from None
+    except NO_LOCK:  # a folder that cannot be written to is named by the checks that follow
+        pass
+    try:
+        yield
+    finally:
+        if lock.is_locked:
+            _remove(file)  # while it is ours, or it might be the next run's. On Windows, releasing removes it
+            lock.release()
+
+
 def recover(folder: Path) -> None:
     """Put back what killed writers had set aside, and remove their drafts."""
     left = folder.glob(f"{PREFIX}*") if folder.is_dir() else ()
@@ -111,9 +135,10 @@ def recover(folder: Path) -> None:
         with suppress(*NO_LOCK):
             # Older releases of filelock empty whatever a link leads to.
             if not lock.is_symlink() and (plan.exists() or time.time() - lock.stat().st_mtime > UNPLANNED):
-                with FileLock(lock, timeout=0), suppress(TypeError, ValueError):  # not a list of names
-                    Drafts(stem, [folder / name for name in _listed(plan)])._clear()
-                _remove(lock)
+                with FileLock(lock, timeout=0):
+                    with suppress(TypeError, ValueError):  # not a list of names
+                        Drafts(stem, [folder / name for name in _listed(plan)])._clear()
+                    _remove(lock)  # as in `claim`
 
 
 def _listed(file: Path) -> list:
@@ -137,7 +162,7 @@ def _rename(source: Path, target: Path, subject: Path) -> None:
         except PermissionError as error:
             if pause is None:
                 cure = "Close any program that has it open, and run the same command again"
-                raise InputError(subject, f"cannot be replaced ({error.strerror})", cure) from error
+                raise Setback(subject, f"cannot be replaced ({error.strerror})", cure) from error
             time.sleep(pause)
 
 

@@ -1,4 +1,4 @@
-"""The one error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +16,10 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return "{}: {}. {}.".format(*self.args)
+
+
+class Setback(InputError):
+    """A disk, a server, a model or another run is at fault, not the input. The same command may work later."""
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -37,4 +41,4 @@ def require_range(name: str, value: float, low: float, high: float) -> None:
 def require_finite(values: "Tensor", maker: str) -> None:
     if not values.isfinite().all():
         cure = "Check that the weights are whole, and lower the guidance or any LoRA's strength"
-        raise InputError(maker, "gave values that are not numbers", cure) from None  # so finished stages are kept
+        raise Setback(maker, "gave values that are not numbers", cure) from None

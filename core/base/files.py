@@ -9,13 +9,13 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .drafts import Drafts, recover
-from .errors import InputError, causes
+from .drafts import Drafts, claim, recover
+from .errors import InputError, Setback, causes
 
 NO_SPACE = errno.ENOSPC, errno.EDQUOT
 # From those that give no error number: safetensors (the system's words, or its code on Windows), numpy and SQLite.
@@ -41,7 +41,8 @@ def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]
         raise
     except failures as error:
         cure = "If it is damaged or cut short, save or copy it again"
-        raise InputError(path, f"cannot be read as {kind} ({error})", cure) from error
+        fault = Setback if isinstance(error, OSError) and error.errno else InputError  # a parser's has no number
+        raise fault(path, f"cannot be read as {kind} ({error})", cure) from error
 
 
 def json_fields(text: str | bytes, subject: str | Path, version: int, example: str) -> dict[str, Any]:
@@ -69,10 +70,34 @@ def require_suffix(path: Path, *suffixes: str) -> None:
         raise InputError(path, f"only {', '.join(suffixes)} can be written", f"End the name with {suffixes[0]}")
 
 
+@contextmanager
+def reserved(*paths: Path, force: bool) -> Iterator[None]:
+    """Round all the work that ends in these files, so as to fail before it, not after."""
+    with claimed(*paths):
+        require_writable(*paths, force=force)
+        yield
+
+
+@contextmanager
+def claimed(*paths: Path) -> Iterator[None]:
+    """Refuse if another run is making one of these, and clear up after killed ones. Each takes an open file."""
+    with ExitStack() as held:
+        held.callback(remove_empty, absent_folders(*paths))
+        for path in {path.parent.resolve() / path.name.casefold(): path for path in paths}.values():
+            held.enter_context(claim(path))
+        for folder in {path.parent for path in paths}:
+            recover(folder)
+        yield
+
+
 def check_writable(*paths: Path, force: bool) -> None:
-    """Fail before long work, not after it."""
+    """As `reserved`, but holding nothing."""
     for folder in {path.parent for path in paths}:
         recover(folder)
+    require_writable(*paths, force=force)
+
+
+def require_writable(*paths: Path, force: bool) -> None:
     for path in paths:
         if path.is_dir():
             raise InputError(path, "this is a folder", "Give a file name")
@@ -97,7 +122,7 @@ def atomic(*paths: Path, obsolete: Sequence[Path] = ()) -> Iterator[list[Path]]:
 
     The `obsolete` files and folders go at the same moment.
     """
-    new_folders = {folder for path in paths for folder in path.absolute().parents if not folder.exists()}
+    new_folders = absent_folders(*paths)
     try:
         with needing_space(paths[0].parent):
             for folder in {path.parent for path in paths}:
@@ -110,6 +135,10 @@ def atomic(*paths: Path, obsolete: Sequence[Path] = ()) -> Iterator[list[Path]]:
     except BaseException:
         remove_empty(new_folders)
         raise
+
+
+def absent_folders(*paths: Path) -> set[Path]:
+    return {folder for path in paths for folder in path.absolute().parents if not folder.exists()}
 
 
 def remove_empty(folders: Iterable[Path]) -> None:
@@ -130,7 +159,7 @@ def needing_space(folder: Path | None = None) -> Iterator[None]:
         if not said and not (folder and folder.is_dir() and shutil.disk_usage(folder).free < LEAST_SPACE):
             raise
         subject = folder or getattr(error, "filename", None) or tempfile.gettempdir()
-        raise InputError(subject, "the disk is full", "Free some space, and run the same command again") from error
+        raise Setback(subject, "the disk is full", "Free some space, and run the same command again") from error
 
 
 def sha256(*files: Path, skipping: tuple[type[Exception], ...] = ()) -> str:

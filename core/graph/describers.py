@@ -19,7 +19,7 @@ import torch
 from PIL import Image
 
 from ..base.device import half_precision
-from ..base.errors import InputError
+from ..base.errors import InputError, Setback
 from ..base.memory import memory_advice
 from ..base.models import LOCAL_CODE_ONLY, loading
 from ..base.notes import logger
@@ -177,15 +177,15 @@ def _pause_after(error: Exception) -> float:
     return 0
 
 
-def _refusal(error: Exception) -> InputError:
+def _refusal(error: Exception) -> Setback:
     if isinstance(error, HTTPError):
         cause = f"answered {error.code} {responses.get(error.code, '')}".strip()
         cure = CURES.get(error.code) or CURES.get(error.code // 100 * 100, CURES[500])
-        return InputError(SERVER, cause, cure)
+        return Setback(SERVER, cause, cure)
     reason = error.reason if isinstance(error, URLError) else error
     if isinstance(reason, TimeoutError):
-        return InputError(SERVER, f"gave no answer in {PATIENCE} s", "Try again, or choose a quicker model")
+        return Setback(SERVER, f"gave no answer in {PATIENCE} s", "Try again, or choose a quicker model")
     if isinstance(reason, OSError | HTTPException):
         cause = f"gave no answer ({getattr(reason, 'strerror', None) or type(reason).__name__})"
-        return InputError(SERVER, cause, "Check the address, and that it is running")
-    return InputError(SERVER, "gave something other than a chat completion", CURES[404])
+        return Setback(SERVER, cause, "Check the address, and that it is running")
+    return Setback(SERVER, "gave something other than a chat completion", CURES[404])

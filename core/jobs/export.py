@@ -7,7 +7,7 @@ import torch
 
 from ..base.device import choose_device
 from ..base.errors import InputError
-from ..base.files import atomic, check_writable, require_suffix
+from ..base.files import atomic, claimed, require_suffix, require_writable
 from ..base.notes import logger
 from ..base.progress import Progress, silent
 from ..base.settings import look_up
@@ -51,7 +51,8 @@ def save_splats(
     progress: Progress = silent,
 ) -> None:
     """`out` is a folder for a data set. Otherwise its suffix names the format."""
-    if not len(splats) or not splats.table().sum().isfinite():
+    fields = splats.means, splats.scales, splats.quats, splats.opacities, splats.colours
+    if not len(splats) or not all(field.sum().isfinite() for field in fields):
         raise InputError("splats", "are empty, or hold values that are not numbers", "Check what made them")
     # What draws splats is imported where it is needed, since a plain conversion is over before numba has loaded.
     if draws(splats, settings):
@@ -136,33 +137,35 @@ def export(
     """
     options = {name: value for name, value in locals().items() if name in _HEEDED_BY and value is not None}
     source, settings = Path(splats), target_settings(target).override(kind=kind, **options)
-    out = _checked_output(Path(out), settings, target is not None or kind == "mesh", force)
-    form = out.suffix.lower() if kind == "splats" else kind
-    for name in options:
-        if form not in _HEEDED_BY[name]:
-            raise InputError(
-                name.replace("_", " "), f"is for {', '.join(_HEEDED_BY[name])}, not {form}", "Leave it out"
-            )
-    scene = read_splats(source, input_axes)
-    # A plain conversion needs neither file, nor a GPU, and so does not fail over them.
-    drawn = draws(scene, settings)
-    trajectory = _trajectory(path or _beside(source, "path.json", drawn or form == ".html"))
-    things = _graph(graph or _beside(source, "graph.json", kind == "mesh"))
-    save_splats(scene, out, settings, trajectory, things, title, choose_device(device) if drawn else CPU, progress)
+    out, files = _outputs(Path(out), settings, target is not None or kind == "mesh")
+    with claimed(files[0]):
+        require_writable(*files, force=force)  # first, so that a folder is named as one
+        if kind != "dataset":
+            require_suffix(out, *((".glb",) if kind == "mesh" else _SPLAT_FILES))
+        form = out.suffix.lower() if kind == "splats" else kind
+        for name in options:
+            if form not in _HEEDED_BY[name]:
+                raise InputError(
+                    name.replace("_", " "), f"is for {', '.join(_HEEDED_BY[name])}, not {form}", "Leave it out"
+                )
+        scene = read_splats(source, input_axes)
+        # A plain conversion needs neither file, nor a GPU, and so does not fail over them.
+        drawn = draws(scene, settings)
+        trajectory = _trajectory(path or _beside(source, "path.json", drawn or form == ".html"))
+        things = _graph(graph or _beside(source, "graph.json", kind == "mesh"))
+        save_splats(scene, out, settings, trajectory, things, title, choose_device(device) if drawn else CPU, progress)
     return out
 
 
-def _checked_output(out: Path, settings: ExportSettings, may_lack_suffix: bool, force: bool) -> Path:
+def _outputs(out: Path, settings: ExportSettings, may_lack_suffix: bool) -> tuple[Path, list[Path]]:
+    """The result's whole name, and its files."""
     if settings.kind == "dataset":
         from ..export.dataset import dataset_files
 
-        check_writable(*dataset_files(out, 6 * settings.stops), force=force)
-        return out
+        return out, dataset_files(out, 6 * settings.stops)
     if may_lack_suffix and not out.suffix and not out.is_dir():
         out = out.with_suffix(suffix_of(settings))
-    check_writable(out, force=force)  # first, so that a folder is named as one
-    require_suffix(out, *((".glb",) if settings.kind == "mesh" else _SPLAT_FILES))
-    return out
+    return out, [out]
 
 
 def _beside(source: Path, name: str, needed: bool) -> Path | None:

@@ -14,10 +14,11 @@ import torch
 from ..base.device import choose_device
 from ..base.drafts import recover
 from ..base.errors import InputError
-from ..base.files import check_spared, check_writable, digest
+from ..base.files import check_spared, digest, reserved
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
 from ..base.settings import DEFAULT_PRESET, LIFT_PRESETS, PRESETS, LiftSettings, Preset, look_up
+from ..base.targets import Axes, ExportSettings
 from ..depth.depth import Depth
 from ..lift.standing import Standing, in_backdrop
 from ..lift.witness import HIDDEN, SHOWN, THROUGH, Witness, from_behind, nearest
@@ -38,7 +39,7 @@ from .explore import fill_from, patch, places_to_explore
 from .fitting import SEEDED, SOURCE_EVERY, face_size
 from .lift import Lifted, asked_path, reconstruct, video_mask
 from .report import Stages
-from .result import RESULT_FILES, Result, collecting_notes
+from .result import EXTRAS, RESULT_FILES, Result, collecting_notes
 from .resume import resuming
 
 REMEMBERED = 8  # places of an earlier path that are kept, as lookouts, to say where space is known to be empty
@@ -193,6 +194,7 @@ def grow(
     preset: Preset = DEFAULT_PRESET,
     steps: int | None = None,
     max_splats: int | None = None,
+    input_axes: Axes = ExportSettings.axes,
     device: str = "auto",
     force: bool = False,
     progress: Progress = silent,
@@ -205,30 +207,31 @@ def grow(
         raise InputError("mask", "it hides part of a video, and none was given", "Leave it out, or add --video")
     if video is None:
         settings = replace(settings, explore=PRESETS[preset].explore.override(fill="classical"))
-    recover(Path(splats).parent)  # it may be the output folder too
-    graph = Path(splats).with_name("graph.json")
-    names = *RESULT_FILES, *[graph.name] * graph.is_file()
+    graph, in_place = Path(splats).with_name("graph.json"), Path(splats).parent.resolve() == Path(out).resolve()
+    if not in_place:
+        recover(graph.parent)  # or a killed run could be hiding the graph and the path
+    names = *RESULT_FILES, *[graph.name] * (graph.is_file() and not in_place)
     files, chosen = {name: Path(out, name) for name in names}, choose_device(device)
     check_spared([path, mask], files.values())
-    check_writable(*files.values(), force=force)
-    source, earlier = None if video is None else read_video(Path(video)), _earlier_places(Path(splats))
-    route, ignored = asked_path(path, source), video_mask(mask)
-    old = read_splats(Path(splats))
-    with collecting_notes(None) as notes, resuming(out, chosen) as stage:
-        stage.depend_on([digest(Path(file)) for file in (splats, video) if file is not None])
-        if source is None:
-            grown = grow_along(old, route, earlier, settings, stage, progress)
-        else:
-            lifted = grow_by_video(old, source, route, settings, stage, progress, ignored)
-            grown, route = lifted.splats, lifted.trajectory
-    route = replace(route, lookouts=np.vstack([route.lookouts, earlier])[:MAX_LOOKOUTS].round(3))
-    result = Result.of(
-        grown, route, 400, stage, {"splats_before": len(old), "notes": notes, "settings": asdict(settings)}
-    )
-    with stage.finishing(files) as drafts:
-        result.write(drafts, Path(out).resolve().name)
-        if graph.name in files:
-            drafts[graph.name].write_bytes(graph.read_bytes())
+    with reserved(*files.values(), force=force):
+        source, earlier = None if video is None else read_video(Path(video)), _earlier_places(Path(splats))
+        route, ignored = asked_path(path, source), video_mask(mask)
+        old = read_splats(Path(splats), input_axes)
+        with collecting_notes(None) as notes, resuming(out, chosen) as stage:
+            stage.depend_on([digest(Path(file)) for file in (splats, video) if file is not None], input_axes)
+            if source is None:
+                grown = grow_along(old, route, earlier, settings, stage, progress)
+            else:
+                lifted = grow_by_video(old, source, route, settings, stage, progress, ignored)
+                grown, route = lifted.splats, lifted.trajectory
+        route = replace(route, lookouts=np.vstack([route.lookouts, earlier])[:MAX_LOOKOUTS].round(3))
+        result = Result.of(
+            grown, route, 400, stage, {"splats_before": len(old), "notes": notes, "settings": asdict(settings)}
+        )
+        with stage.finishing(files, result.outdates(files, map(graph.with_name, EXTRAS))) as drafts:
+            if graph.name in files:
+                drafts[graph.name].write_bytes(graph.read_bytes())
+            result.write(drafts, Path(out).resolve().name)
     return result.report
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..base.device import choose_device
 from ..base.errors import InputError
-from ..base.files import check_spared, check_writable, digest
+from ..base.files import check_spared, digest, reserved
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
 from ..base.settings import (
@@ -267,17 +267,17 @@ def lift(
     settings = look_up("preset", preset, LIFT_PRESETS).changed(depth_kind, camera_height, steps, max_splats, seed)
     files, chosen = {name: Path(out, name) for name in LIFT_FILES}, choose_device(device)
     check_spared([path, depth, mask], files.values())
-    check_writable(*files.values(), force=force)
     if depth == GROUND:
         raise InputError("depth", "a video shows more than a flat ground", "Leave it out, and stereo finds the depth")
-    source, given = read_video(Path(video)), None if depth is None else read_depth(depth, settings.depth)
-    asked, ignored = None if path is None else asked_path(path, source), video_mask(mask)
-    with collecting_notes(given) as notes, resuming(out, chosen) as stage:
-        stage.depend_on(digest(Path(video)))
-        lifted = lift_video(source, asked, given, settings, stage, progress, ignored)
-    report = {**lifted.summary, "notes": notes, "settings": asdict(settings)}
-    result = Result.of(lifted.splats, lifted.trajectory, source.height, stage, report)
-    with stage.finishing(files) as drafts:
-        result.write(drafts, Path(video).stem)
-        np.save(drafts["depth.npy"], lifted.depth.distance)
+    with reserved(*files.values(), force=force):
+        source, given = read_video(Path(video)), None if depth is None else read_depth(depth, settings.depth)
+        asked, ignored = None if path is None else asked_path(path, source), video_mask(mask)
+        with collecting_notes(given) as notes, resuming(out, chosen) as stage:
+            stage.depend_on(digest(Path(video)))
+            lifted = lift_video(source, asked, given, settings, stage, progress, ignored)
+        report = {**lifted.summary, "notes": notes, "settings": asdict(settings)}
+        result = Result.of(lifted.splats, lifted.trajectory, source.height, stage, report)
+        with stage.finishing(files, result.outdates(files, [])) as drafts:
+            np.save(drafts["depth.npy"], lifted.depth.distance)
+            result.write(drafts, Path(video).stem)
     return result.report

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..base.device import choose_device
 from ..base.errors import InputError
-from ..base.files import atomic, check_writable, require_suffix
+from ..base.files import atomic, require_suffix, reserved
 from ..base.progress import Progress, silent
 from ..panorama.files import SUFFIXES, read_colours, write_panorama
 from ..panorama.panorama import Panorama
@@ -53,11 +53,11 @@ def pano(
     """Generate a panorama from `prompt`, or round `photo`, into the file `out`."""
     asked, out = SceneOptions(pano_width=width, pano_steps=steps, **options), Path(out)
     require_suffix(out, *SUFFIXES)
-    check_writable(out, force=force)
-    photo, upscale = read_photo(asked), asked.settings().upscale
-    shelf = Shelf(choose_device(asked.device), asked.models(), progress)
-    shelf.check(*generator_models(asked), *["upscaler"] * upscale)
-    panorama = generate(asked, photo, upscale, shelf)
-    with atomic(out) as (draft,):
-        write_panorama(panorama.image, draft)
+    with reserved(out, force=force):
+        photo, upscale = read_photo(asked), asked.settings().upscale
+        shelf = Shelf(choose_device(asked.device), asked.models(), progress)
+        shelf.check(*generator_models(asked), *["upscaler"] * upscale)
+        panorama = generate(asked, photo, upscale, shelf)
+        with atomic(out) as (draft,):
+            write_panorama(panorama.image, draft, invented=panorama.missing)
     return out

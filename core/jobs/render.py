@@ -9,7 +9,7 @@ import torch
 
 from ..base.device import choose_device
 from ..base.errors import InputError
-from ..base.files import atomic, check_writable, require_suffix
+from ..base.files import atomic, claimed, require_suffix, require_writable
 from ..base.progress import Progress, silent, track
 from ..base.settings import VideoSettings
 from ..base.shots import FLAT_WIDTH, Codec, DepthPass, ShotSettings, View
@@ -51,12 +51,9 @@ def film(
     }
     files = list(chain(*groups.values()))
     sequences = [sequence for sequence, name in ((colours, "colours"), (depths, "depths")) if groups[name]]
-    # The tail of an earlier, longer sequence would be taken for part of this one.
-    stale = sorted({file for sequence in sequences for file in sequence.present()} - set(files))
-    check_writable(*files, *stale, force=force)
-    scene = Surveyor(splats, device)
 
     def pictures(drafts: dict[str, list[Path]]) -> Iterator[np.ndarray]:
+        scene = Surveyor(splats, device)
         for frame in track(range(video.frames), "Rendering", progress):
             picture = shot.picture(scene, frame)
             if drafts["colours"]:
@@ -65,18 +62,22 @@ def film(
                 write_depth(shot.depth(scene, frame), drafts["depths"][frame])
             yield picture
 
-    with atomic(*files) as scratch:
-        names = iter(scratch)
-        drafts = {name: list(islice(names, len(group))) for name, group in groups.items()}
-        if isinstance(shot, FlatShot):
-            write_camera(shot.cameras, video.fps, *drafts["camera"])
-        if frames_only:
-            for _ in pictures(drafts):
-                pass
-        else:
-            write_video(pictures(drafts), drafts["video"][0], video.fps, view=settings.view, codec=settings.codec)
-    for file in stale:
-        file.unlink()
+    with claimed(*(group[0] for group in groups.values() if group)):
+        # The tail of an earlier, longer sequence would be taken for part of this one.
+        stale = sorted({file for sequence in sequences for file in sequence.present()} - set(files))
+        require_writable(*files, *stale, force=force)
+        with atomic(*files) as scratch:
+            names = iter(scratch)
+            drafts = {name: list(islice(names, len(group))) for name, group in groups.items()}
+            if isinstance(shot, FlatShot):
+                write_camera(shot.cameras, video.fps, *drafts["camera"])
+            if frames_only:
+                for _ in pictures(drafts):
+                    pass
+            else:
+                write_video(pictures(drafts), drafts["video"][0], video.fps, view=settings.view, codec=settings.codec)
+        for file in stale:
+            file.unlink()
     return [*groups["video"], *(sequence.folder for sequence in sequences), *groups["camera"]]
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from ..base.store import fingerprint
 from .report import Made, Stages, versions
 
 UNFINISHED = "panoroam-unfinished"  # in the output folder
+GENERATED = "panorama"  # the stage that outlives bad input, since mending that does not change it
 
 
 class KeptStages(Stages):
@@ -49,13 +50,14 @@ class KeptStages(Stages):
         self.history = uuid.uuid4().hex
         with atomic(file) as (draft,):
             archive.save((made, notes, self.costs[name], self.history), draft, shared)
-        self.saved.append(file)
+        if name != GENERATED:
+            self.saved.append(file)
         return made
 
     @contextmanager
-    def finishing(self, files: dict[str, Path]) -> Iterator[dict[str, Path]]:
-        """Drafts of the result, by name, which take the place of the stages."""
-        with atomic(*files.values(), obsolete=[self.folder]) as drafts:
+    def finishing(self, files: dict[str, Path], stale: Sequence[Path]) -> Iterator[dict[str, Path]]:
+        """Drafts of the result, by name, which take the place of the stages and of the `stale` files."""
+        with atomic(*files.values(), obsolete=[*stale, self.folder]) as drafts:
             yield dict(zip(files, drafts, strict=True))
 
 
@@ -63,12 +65,11 @@ class KeptStages(Stages):
 def resuming(out: str | Path, device: torch.device) -> Iterator[KeptStages]:
     """A run that finds its input bad leaves nothing. One that a disk, a server or a library fails keeps its stages."""
     stages = KeptStages(device, Path(out))
-    new_folders = [folder for folder in (stages.folder, *stages.folder.absolute().parents) if not folder.exists()]
     try:
         yield stages
     except InputError as error:
         if not error.__suppress_context__:  # set by `raise ... from`, even from None, as where a cause holds a key
             for file in stages.saved:
                 file.unlink(missing_ok=True)
-            remove_empty(folder.absolute() for folder in new_folders)
+            remove_empty([stages.folder])
         raise

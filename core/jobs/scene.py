@@ -1,8 +1,7 @@
 """From a prompt, a photo or a panorama to a path, and to a folder with a splat scene."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,13 +9,11 @@ from typing import Any
 
 from ..base import models
 from ..base.device import choose_device
-from ..base.drafts import recover
 from ..base.errors import InputError
-from ..base.files import atomic, check_spared, check_writable, require_suffix
-from ..base.notes import logger
+from ..base.files import atomic, check_spared, claimed, require_suffix, require_writable, reserved
 from ..base.progress import Progress, silent
 from ..base.settings import FitSettings, SceneSettings
-from ..base.store import fingerprint, fingerprint_files
+from ..base.store import fingerprint_files
 from ..depth.estimate import predict_depth
 from ..graph.describers import MODEL_VARIABLE, URL_VARIABLE
 from ..graph.graph import NAMELESS, SceneGraph
@@ -33,7 +30,7 @@ from .pano import generate
 from .region import sound_region
 from .report import Made, Stages
 from .result import RESULT_FILES, Result, collecting_notes
-from .resume import resuming
+from .resume import GENERATED, resuming
 from .scene_inputs import Inputs
 from .scene_options import SceneOptions
 from .shelf import Shelf
@@ -49,11 +46,11 @@ class Scene:
 
     def write(self, files: dict[str, Path], title: str) -> None:
         """Those that are named."""
-        self.result.write(files, title)
         if "graph.json" in files:
             files["graph.json"].write_text(self.graph.to_json(), "utf-8")
         if "panorama.png" in files:
-            write_panorama(self.panorama.image, files["panorama.png"])
+            write_panorama(self.panorama.image, files["panorama.png"], invented=self.panorama.missing)
+        self.result.write(files, title)
 
 
 def _kept(name: str, make: Callable[[], Made], stage: Stages, shelf: Shelf, shared: Surface | None = None) -> Made:
@@ -98,11 +95,17 @@ def _upscale(surface: Surface, generated: bool, shelf: Shelf) -> Surface:
     return with_detail(surface, source, upscaler, shelf.progress)
 
 
-def _model_versions(names: list[str], shelf: Shelf) -> list[Any]:
+def _model_versions(names: Iterable[str], shelf: Shelf) -> list[Any]:
     """What tells the models from others of the same names. One that is named by its hub id is known by that alone."""
-    places = (shelf.chosen.get(name) or models.find(name) for name in sorted({*names, *shelf.chosen}))
-    server = [os.environ.get(variable) for variable in (URL_VARIABLE, MODEL_VARIABLE)]
-    return [*server, *(place and fingerprint_files(Path(place)) for place in places)]
+    places = (shelf.chosen.get(name) or models.find(name) for name in sorted(names))
+    return [place and (str(place), fingerprint_files(Path(place))) for place in places]
+
+
+def _generated(given: Inputs, upscale: bool, shelf: Shelf, stage: Stages) -> Panorama:
+    """It may take minutes, so it depends on nothing that a later failure could lead the user to change."""
+    asked, makers = given.asked, _model_versions(["generator", "lora", *["upscaler"] * upscale], shelf)
+    stage.depend_on(asked.prompt, given.photo, asked.pano_settings(), upscale, makers)
+    return _kept(GENERATED, partial(generate, asked, given.photo, upscale, shelf), stage, shelf)
 
 
 def build_scene(given: Inputs, settings: SceneSettings, shelf: Shelf, stage: Stages | None = None) -> Scene:
@@ -114,11 +117,10 @@ def build_scene(given: Inputs, settings: SceneSettings, shelf: Shelf, stage: Sta
             raise InputError("visit", f"geometry cannot find {name!r}", "Add --objects local, or give a --graph")
     # A fit that ran out of memory can be made smaller without losing the stages before it.
     before_fit = replace(given, asked=replace(asked, steps=None, max_splats=None)), replace(settings, fit=FitSettings())
-    stage.depend_on(before_fit, _model_versions(needed, shelf))
-    with collecting_notes(given.depth) as notes, ExitStack() as on_failure:
-        if (panorama := given.panorama) is None:
-            panorama = _kept("panorama", partial(generate, asked, given.photo, settings.upscale, shelf), stage, shelf)
-            on_failure.enter_context(_rescuing(panorama))
+    server = [os.environ.get(variable) for variable in (URL_VARIABLE, MODEL_VARIABLE)]
+    with collecting_notes(given.depth) as notes:
+        panorama = given.panorama or _generated(given, settings.upscale, shelf, stage)
+        stage.depend_on(before_fit, server, _model_versions({*needed, *shelf.chosen}, shelf))
         surface, graph, trajectory = _lay_out(panorama, given, settings, shelf, stage)
         surface, region = _kept(
             "explore",
@@ -135,18 +137,6 @@ def build_scene(given: Inputs, settings: SceneSettings, shelf: Shelf, stage: Sta
     if generated:
         report["settings"]["pano"] = {"prompt": asked.prompt, **asdict(asked.pano_settings())}
     return Scene(panorama, graph, Result.of(splats, trajectory, surface.panorama.height, stage, report))
-
-
-@contextmanager
-def _rescuing(panorama: Panorama) -> Iterator[None]:
-    """It may have taken minutes to generate."""
-    try:
-        yield
-    except BaseException:
-        with atomic(file := models.cache_folder() / f"panorama-{fingerprint(panorama)[:8]}.png") as (draft,):
-            write_panorama(panorama.image, draft)
-        logger.info(f"The generated panorama is kept as {file}")
-        raise
 
 
 def scene(
@@ -170,21 +160,21 @@ def scene(
         name: Path(out, name) for name in names if name not in own or own[name].resolve() != Path(out, name).resolve()
     }
     check_spared([panorama, asked.photo, asked.remove, asked.flatten], files.values())
-    recover(Path(out))
-    if not force and asked.graph is None and files["graph.json"].exists() and not files["scene.ply"].exists():
-        raise InputError(files["graph.json"], "already exists", "Use it with --graph, or overwrite it with --force")
-    check_writable(*files.values(), force=force)
-    with collecting_notes(None) as on_reading:
-        given = Inputs.read(panorama, asked)
-    path_text = own["path.json"].read_bytes() if "path.json" in own.keys() & files.keys() else None
-    shelf = Shelf(choose_device(asked.device), asked.models(), progress)
-    with resuming(out, shelf.device) as stage:
-        built = build_scene(given, settings, shelf, stage)
-    built.result.report["notes"][:0] = on_reading
-    with stage.finishing(files) as drafts:
-        built.write(drafts, Path(out).resolve().name)
-        if path_text:
-            drafts["path.json"].write_bytes(path_text)  # with any keys of the user's own
+    with claimed(*files.values()):
+        if not force and asked.graph is None and files["graph.json"].exists() and not files["scene.ply"].exists():
+            raise InputError(files["graph.json"], "already exists", "Use it with --graph, or overwrite it with --force")
+        require_writable(*files.values(), force=force)
+        with collecting_notes(None) as on_reading:
+            given = Inputs.read(panorama, asked)
+        path_text = own["path.json"].read_bytes() if "path.json" in own.keys() & files.keys() else None
+        shelf = Shelf(choose_device(asked.device), asked.models(), progress)
+        with resuming(out, shelf.device) as stage:
+            built = build_scene(given, settings, shelf, stage)
+        built.result.report["notes"][:0] = on_reading
+        with stage.finishing(files, built.result.outdates(files, [asked.depth, asked.graph])) as drafts:
+            built.write(drafts, Path(out).resolve().name)
+            if path_text:
+                drafts["path.json"].write_bytes(path_text)  # with any keys of the user's own
     return built.result.report
 
 
@@ -203,13 +193,13 @@ def plan(
         require_suffix(file, ".json")
     if len({file.resolve() for file in files}) < len(files):
         raise InputError(out, "is named for both the path and the graph", "Give two files")
-    check_writable(*files, force=force)
-    given, settings = Inputs.read(panorama, asked), asked.settings()
-    shelf = Shelf(choose_device(asked.device), asked.models(), progress)
-    shelf.check(*given.models(settings))
-    assert given.panorama is not None
-    _, graph, trajectory = _lay_out(given.panorama, given, settings, shelf, Stages(shelf.device))
-    with atomic(*files) as drafts:
-        for draft, text in zip(drafts, (trajectory.to_json(), graph.to_json()), strict=False):
-            draft.write_text(text, "utf-8")
+    with reserved(*files, force=force):
+        given, settings = Inputs.read(panorama, asked), asked.settings()
+        shelf = Shelf(choose_device(asked.device), asked.models(), progress)
+        shelf.check(*given.models(settings))
+        assert given.panorama is not None
+        _, graph, trajectory = _lay_out(given.panorama, given, settings, shelf, Stages(shelf.device))
+        with atomic(*files) as drafts:
+            for draft, text in zip(drafts, (trajectory.to_json(), graph.to_json()), strict=False):
+                draft.write_text(text, "utf-8")
     return trajectory

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import InputError, require_range
-from ..base.files import atomic, check_spared, check_writable, require_suffix
+from ..base.files import atomic, check_spared, require_suffix, reserved
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
 from ..base.settings import GROUND, DepthKind, DepthSettings, VideoSettings
@@ -122,9 +122,9 @@ def sharpen(
     video, out = Path(video), Path(out)
     require_suffix(out, ".mp4")
     check_spared([video], [out])
-    check_writable(out, force=force)
-    footage, trajectory = read_video(video), path if isinstance(path, Trajectory) else read_trajectory(Path(path))
-    picture = PictureOptions(**options).load(source)
-    distances = _depth_of(picture, depth, DepthSettings().override(kind=depth_kind, camera_height=camera_height))
-    sharpen_video(footage, picture.panorama, distances, trajectory, out, width, progress)
+    with reserved(out, force=force):
+        footage, trajectory = read_video(video), path if isinstance(path, Trajectory) else read_trajectory(Path(path))
+        picture = PictureOptions(**options).load(source)
+        distances = _depth_of(picture, depth, DepthSettings().override(kind=depth_kind, camera_height=camera_height))
+        sharpen_video(footage, picture.panorama, distances, trajectory, out, width, progress)
     return out

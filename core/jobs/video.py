@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from torch import Tensor
 from ..base import models
 from ..base.device import choose_device, compiler_fault, half_precision
 from ..base.errors import InputError
-from ..base.files import atomic, check_spared, check_writable
+from ..base.files import atomic, check_spared, reserved
 from ..base.notes import logger
 from ..base.progress import Progress, silent
 from ..base.settings import Stage
@@ -50,11 +51,11 @@ def video(
     asked, leader = VideoOptions(**options), process_rank()[0] == 0
     movies, path_file, report_file = _output_files(Path(out), asked)
     check_spared([source], movies)
-    if leader:
-        check_writable(*movies, report_file, path_file, force=force)
-    job = VideoJob(Path(source), asked, Path(out, "work"), Watch(progress, on_frames))
-    takes, report, walked = job.run(), job.report(), job.walked()
-    if leader:  # the other processes only help with the pieces
+    with reserved(*movies, report_file, path_file, force=force) if leader else nullcontext():
+        job = VideoJob(Path(source), asked, Path(out, "work"), Watch(progress, on_frames))
+        takes, report, walked = job.run(), job.report(), job.walked()
+        if not leader:  # the other processes only help with the pieces
+            return report
         # An earlier path belongs to the video that is replaced.
         with atomic(*movies, report_file, *[path_file] * bool(walked), obsolete=[path_file] * (not walked)) as drafts:
             for take, seed, movie, draft in zip(takes, asked.all_seeds, movies, drafts, strict=False):
