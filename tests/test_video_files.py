@@ -4,7 +4,7 @@ import pytest
 
 from panoroam import InputError
 from panoroam.core.metrics.video import Seam, psnr
-from panoroam.core.video.colour import to_yuv
+from panoroam.core.video.colour import EXACT, to_rgb, to_yuv
 from panoroam.core.video.files import write_video
 from panoroam.core.video.video import read_video
 
@@ -42,6 +42,17 @@ def test_colours_are_read_as_the_standards_say(tmp_path, shares, tag, full):
             file.mux(stream.encode(frame))
     (read,) = read_video(tmp_path / "a.mp4").frames()
     np.testing.assert_allclose(read[MIDDLES], (coded[MIDDLES] - black) @ np.linalg.inv(matrix).T, atol=0.55)
+
+
+@pytest.mark.parametrize("form", ["yuv420p", "yuvj422p", "yuv420p10le", "yuva444p", "nv12", "gray", "rgb555le"])
+def test_any_layout_at_any_size_is_what_swscale_packs(form):
+    noise = np.random.default_rng(0).integers(0, 256, (34, 70, 3), np.uint8)
+    frame = av.VideoFrame.from_ndarray(noise, "rgb24").reformat(format=form)
+    options = {"interpolation": EXACT, "src_color_range": frame.color_range, "dst_colorspace": "ITU601"}
+    for height, width in (34, 70), (17, 33), (50, 100):
+        assert np.array_equal(
+            to_rgb(frame, height, width), frame.reformat(width, height, "rgb24", **options).to_ndarray()
+        )
 
 
 def test_colours_are_written_as_bt709_says():

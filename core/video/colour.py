@@ -3,6 +3,7 @@
 from typing import Any
 
 import av
+import cv2
 import numpy as np
 
 from .hdr import BT2020, HLG, PQ, to_standard
@@ -19,9 +20,15 @@ def to_rgb(frame: av.VideoFrame, height: int, width: int, light: tuple[int, int]
     tags: dict[str, Any] = {"src_color_range": frame.color_range, "dst_colorspace": "ITU601"}
     transfer, primaries = light
     wide = transfer in (PQ, HLG) or primaries == BT2020
-    pixels = frame.to_ndarray(
-        format="rgb48le" if wide else "rgb24", width=width, height=height, interpolation=EXACT, **tags
-    )
+    packed, planar, kind = ("rgb48le", "gbrp16le", np.dtype("<u2")) if wide else ("rgb24", "gbrp", np.dtype("u1"))
+    if frame.format.is_rgb:  # on the way to planes, some depths would pass through YUV
+        pixels: np.ndarray = frame.reformat(width, height, packed, interpolation=EXACT, **tags).to_ndarray()
+    else:  # the same values, over three times as fast, since swscale vectorises only this
+        green, blue, red = (
+            np.ndarray((height, width), kind, memoryview(plane), strides=(plane.line_size, kind.itemsize))
+            for plane in frame.reformat(width, height, planar, interpolation=EXACT, **tags).planes
+        )
+        pixels = cv2.merge([red, green, blue])
     return to_standard(pixels, transfer, primaries) if wide else pixels
 
 

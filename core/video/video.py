@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -83,21 +84,23 @@ def read_video(path: Path) -> Video:
     with _opened(path) as (container, stream):
         context = stream.codec_context
         _require_within_limits(path, context.width, context.height, stream.frames)
-        if (first := next(container.decode(stream), None)) is None:
+        # One pass, since every opening of the file costs FFmpeg a key frame.
+        census = _Census(container, stream, path)
+        decoded = (frame for packet in census.packets() for frame in packet.decode())
+        if (first := next(decoded, None)) is None:
             raise InputError(path, "is cut short, or has no frame that can be shown", DAMAGED)
         tagged, light = is_tagged_360(first, path), (context.color_trc, context.color_primaries)
         turn, shown = display_turn(first), (first.height, round(first.width * float(stream.sample_aspect_ratio or 1)))
         height, width = shown[::-1] if turn[0] else shown
         _require_within_limits(path, width, height)
 
-    def look_at(frame: av.VideoFrame) -> None:
-        require_stitched(turned(to_rgb(frame, COLUMNS, COLUMNS, light), turn), height, width, path)
+        def look_at(frame: av.VideoFrame) -> None:
+            require_stitched(turned(to_rgb(frame, COLUMNS, COLUMNS, light), turn), height, width, path)
 
-    if not tagged:
-        look_at(first)
-    require_equirectangular(path, height, width)
-    with _opened(path) as (container, stream):
-        times = _frame_times(container, stream, path)
+        if not tagged:
+            look_at(first)
+        require_equirectangular(path, height, width)
+        times = census.frame_times()
         if not tagged:
             container.seek(times[len(times) // 2], stream=stream)
             look_at(next(container.decode(stream), first))
@@ -113,22 +116,34 @@ def _require_within_limits(path: Path, width: int, height: int, frames: int = 0)
         raise InputError(path, f"has over {MOST_FRAMES:,} frames", "Cut out the part that you want")
 
 
-def _frame_times(container: Any, stream: Any, path: Path) -> list[int]:
-    """Of the frames that show. They are counted, since some headers have no count, and others count hidden frames."""
-    stamps, key, broken, ends = list[tuple[int, bool]](), math.inf, False, dict[Any, int]()
-    for packet in container.demux():
-        if not packet.size or (time := packet.dts if packet.pts is None else packet.pts) is None:
-            continue
-        ends[packet.stream] = max(ends.get(packet.stream, time), time + (packet.duration or 0))
-        if packet.stream is stream:
-            stamps.append((time, packet.is_discard))
-            key, broken = min(key, time if packet.is_keyframe else key), packet.is_corrupt
-            if len(stamps) > MOST_FRAMES:
-                _require_within_limits(path, 0, 0, len(stamps))
-    times = sorted(time for time, trimmed in stamps if time >= key and not trimmed)  # none shows before a key frame
-    if not times or broken or (len(stamps) != stream.frames and _ends_early(container, stream, times, ends)):
-        raise InputError(path, f"is cut short, after {len(times)} frames", DAMAGED)
-    return times
+class _Census:
+    """Frames are counted, since some headers have no count, and others count hidden frames."""
+
+    def __init__(self, container: Any, stream: Any, path: Path) -> None:
+        self.container, self.stream, self.path = container, stream, path
+        self.stamps, self.key, self.broken, self.ends = list[tuple[int, bool]](), math.inf, False, dict[Any, int]()
+        self.demuxed = container.demux()
+
+    def packets(self) -> Iterator[Any]:
+        """The picture's, from where the last call stopped."""
+        for packet in self.demuxed:
+            if packet.size and (time := packet.dts if packet.pts is None else packet.pts) is not None:
+                self.ends[packet.stream] = max(self.ends.get(packet.stream, time), time + (packet.duration or 0))
+                if packet.stream is self.stream:
+                    self.stamps.append((time, packet.is_discard))
+                    self.key, self.broken = min(self.key, time if packet.is_keyframe else self.key), packet.is_corrupt
+                    _require_within_limits(self.path, 0, 0, len(self.stamps))
+            if packet.stream is self.stream:
+                yield packet
+
+    def frame_times(self) -> list[int]:
+        """Of the frames that show; none does before a key frame."""
+        deque(self.packets(), 0)
+        times = sorted(time for time, trimmed in self.stamps if time >= self.key and not trimmed)
+        counted = len(self.stamps) == self.stream.frames
+        if not times or self.broken or (not counted and _ends_early(self.container, self.stream, times, self.ends)):
+            raise InputError(self.path, f"is cut short, after {len(times)} frames", DAMAGED)
+        return times
 
 
 def _ends_early(container: Any, stream: Any, times: list[int], ends: dict[Any, int]) -> bool:
