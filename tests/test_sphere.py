@@ -37,6 +37,15 @@ def test_sampling_and_resizing_cross_the_seam_and_the_poles():
     np.testing.assert_allclose(resize(coded, 150), truth.rays(150), atol=2e-3)
 
 
+@pytest.mark.parametrize("shape", [(), (0, 4), (5, 7), (2, 3, 4), (1, 32767), (32767, 1)])
+def test_directions_may_come_in_any_shape(shape):
+    directions = np.random.default_rng(0).normal(size=(*shape, 3))
+    directions /= np.linalg.norm(directions, axis=-1, keepdims=True)
+    coded = truth.rays(64).astype(np.float32)
+    np.testing.assert_allclose(Sampler(coded)(directions), directions, atol=5e-3)
+    np.testing.assert_allclose(Sampler(coded[..., 0], coded[..., 1] > 0)(directions), directions[..., 0], atol=0.04)
+
+
 def test_a_camera_has_the_right_on_its_right_and_up_at_its_top():
     top_right = Camera(np.zeros(3), look(0), 2).rays()[0, 1]
     np.testing.assert_allclose(top_right / top_right[0], [1, 0.5, 0.5], atol=1e-6)

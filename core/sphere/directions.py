@@ -79,16 +79,17 @@ def nearest_pixel(x: float, y: float, z: float, height: int) -> tuple[int, int]:
 
 
 @threaded_kernel
-def _pixels(directions: np.ndarray, height: int, pixels: np.ndarray) -> None:
+def _pixels(directions: np.ndarray, height: int, margin: int, pixels: np.ndarray) -> None:
     """Both arrays are flat: the loop is vectorised only if its strides are constants."""
     for n in prange(len(pixels) // 2):
         i = np.int64(n)
         x, y, z = directions[np.uint64(3 * i)], directions[np.uint64(3 * i + 1)], directions[np.uint64(3 * i + 2)]
-        pixels[np.uint64(2 * i)], pixels[np.uint64(2 * i + 1)] = pixel_at(x, y, z, height)
+        column, row = pixel_at(x, y, z, height)
+        pixels[np.uint64(2 * i)], pixels[np.uint64(2 * i + 1)] = column + margin, row + margin
 
 
-def to_pixels(directions: np.ndarray, height: int) -> np.ndarray:
-    """[..., 3] directions of any length to [..., 2] columns and rows."""
+def to_pixels(directions: np.ndarray, height: int, margin: int = 0) -> np.ndarray:
+    """[..., 3] directions of any length to [..., 2] columns and rows, of a panorama padded by `margin`."""
     pixels = np.empty((*directions.shape[:-1], 2), np.float32)
-    _pixels(np.ascontiguousarray(directions, np.float32).ravel(), height, pixels.ravel())
+    _pixels(np.ascontiguousarray(directions, np.float32).ravel(), height, margin, pixels.ravel())
     return pixels

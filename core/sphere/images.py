@@ -49,11 +49,12 @@ def resize(image: np.ndarray, height: int) -> np.ndarray:
 
 
 def remap(image: np.ndarray, pixels: np.ndarray, interpolation: int) -> np.ndarray:
-    """The values at [N, 2] columns and rows. OpenCV takes maps under 32,768 a side, so they are folded into rows."""
-    folded = np.pad(pixels, ((0, 4096 - len(pixels) % 4096), (0, 0))).reshape(-1, 4096, 2)
-    folded = np.ascontiguousarray(folded, np.float32)
+    """The values at [..., 2] columns and rows. OpenCV takes maps under 32,767 a side, so others are folded."""
+    folded, count = np.ascontiguousarray(pixels, np.float32), pixels.size // 2
+    if pixels.ndim != 3 or not count or max(pixels.shape) >= 32767:
+        folded = np.pad(folded.ravel(), (0, 2 * (4096 - count % 4096))).reshape(-1, 4096, 2)
     values = cv2.remap(image, folded, None, interpolation, borderMode=cv2.BORDER_REPLICATE)
-    return values.reshape(-1, *image.shape[2:])[: len(pixels)]
+    return values.reshape(-1, *image.shape[2:])[:count].reshape(pixels.shape[:-1] + image.shape[2:])
 
 
 class Sampler:
@@ -67,13 +68,13 @@ class Sampler:
 
     def __call__(self, directions: np.ndarray) -> np.ndarray:
         """[..., 3] to [..., C], in the image's own type."""
-        pixels = to_pixels(directions, self.height).reshape(-1, 2) + self.MARGIN
+        pixels = to_pixels(directions, self.height, self.MARGIN)
         if self.unmixed is not None:
             centres = np.rint(pixels)
-            columns, rows = centres.astype(np.intp).T
+            columns, rows = np.moveaxis(centres.astype(np.intp), -1, 0)
             alone = self.unmixed[rows, columns]
             pixels[alone] = centres[alone]
-        return remap(self.padded, pixels, cv2.INTER_CUBIC).reshape(*directions.shape[:-1], *self.padded.shape[2:])
+        return remap(self.padded, pixels, cv2.INTER_CUBIC)
 
 
 def match_border(painted: np.ndarray, original: np.ndarray, known: np.ndarray) -> np.ndarray:
