@@ -90,5 +90,8 @@ def test_properties_of_any_type_and_order_are_read_and_broken_splats_left_out(wr
     for name in rows.dtype.names:
         mixed[name] = rows[name]
     mixed["y"][0], mixed["scale_1"][1], mixed["f_dc_2"][2], mixed["opacity"][3] = np.nan, np.nan, np.inf, np.nan
+    for index in range(4):
+        mixed[f"rot_{index}"][4] = 0
+    mixed["rot_2"][5], mixed["scale_0"][6], mixed["x"][7] = np.inf, 21, -1e13
     PlyData([PlyElement.describe(mixed, "vertex")]).write(tmp_path / "a.ply")
-    torch.testing.assert_close(read_ply(tmp_path / "a.ply").table(), read_ply(written).table()[4:])
+    torch.testing.assert_close(read_ply(tmp_path / "a.ply").table(), read_ply(written).table()[8:])

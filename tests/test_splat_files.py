@@ -22,6 +22,7 @@ import panoroam
 from panoroam.core.base.targets import Axes, ExportSettings
 from panoroam.core.jobs.export import save_splats
 from panoroam.core.splat.formats import read_splats
+from panoroam.core.splat.splats import BLOCK
 
 from splat_room import Cloud, splat_transform
 from test_rendering import cloud
@@ -191,6 +192,19 @@ def test_reading_undoes_writing_at_any_size(tmp_path_factory, name, count, seed,
     assert (back.quats[index] * splats.quats).sum(1).abs().min() > (0.99 if name == "v2.spz" else 0.9999)
     if coefficients and name != "a.splat":
         np.testing.assert_allclose(back.harmonics[index], splats.harmonics, atol=0.004)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_scene_of_several_blocks_comes_back_in_order(tmp_path, name):
+    splats = shiny(2 * BLOCK + 5, 3, 3)
+    splats.quats[:3] = torch.tensor([[1, 0, 0, 0], [-0.5, 0.5, 0.5, -0.5], [0, 0.5**0.5, 0, -(0.5**0.5)]])  # ties
+    back = read_splats(save(splats, tmp_path, name))
+    if name == "a.splat":  # the largest first
+        x, y, z = splats.scales.T
+        splats = splats.where((x * y * z * splats.opacities).argsort(descending=True, stable=True))
+    torch.testing.assert_close(back.means, splats.means, atol=2e-4, rtol=0)
+    torch.testing.assert_close(back.colours, splats.colours, atol=0.004, rtol=0)
+    assert (back.quats * splats.quats).sum(1).abs().min() > (0.99 if name == "v2.spz" else 0.9999)
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)

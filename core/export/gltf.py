@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..base.errors import InputError
 from ..base.version import VERSION
 from ..splat.axes import from_file, turned, whole_bands
-from ..splat.splats import Splats
+from ..splat.splats import Splats, side_by_side, times
 from ..splat.spz import to_bytes
 
 AXES = "luf"  # glTF's: +x left, +y up, +z forward
@@ -73,16 +72,16 @@ class Gltf:
 
 
 def write_splat_glb(splats: Splats, path: Path) -> None:
-    means, scales, quats, opacities, sh = (field.float() for field in turned(splats, from_file(AXES)).to_file_frame())
-    fields = {"ROTATION": quats.roll(-1, 1), "SCALE": scales, "OPACITY": opacities}
+    means, scales, quats, opacities, sh = turned(splats, from_file(AXES)).file_arrays()
+    fields = {"ROTATION": times(quats, np.eye(4)[[1, 2, 3, 0]]), "SCALE": scales, "OPACITY": opacities}
     for index in range(1 + whole_bands(sh.shape[1] - 1)):
         degree = math.isqrt(index)
         fields[f"SH_DEGREE_{degree}_COEF_{index - degree**2}"] = sh[:, index]
     gltf = Gltf(SPLATTING)
     # Viewers without the extension show coloured points, and take their colours to be linear.
-    rgba = to_bytes(255 * torch.cat([splats.colours.clamp(0, 1) ** 2.2, opacities[:, None]], 1))
-    attributes = {"POSITION": gltf.positions(means.numpy()), "COLOR_0": gltf.array(rgba, normalized=True)}
-    attributes |= {f"{SPLATTING}:{name}": gltf.array(values.numpy()) for name, values in fields.items()}
+    rgba = side_by_side(to_bytes(255 * splats.colours.numpy().clip(0, 1) ** 2.2), to_bytes(255 * opacities))
+    attributes = {"POSITION": gltf.positions(means), "COLOR_0": gltf.array(rgba, normalized=True)}
+    attributes |= {f"{SPLATTING}:{name}": gltf.array(values) for name, values in fields.items()}
     extensions = {SPLATTING: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}}
     mesh = gltf.add("meshes", primitives=[{"attributes": attributes, "mode": POINTS, "extensions": extensions}])
     gltf.add("nodes", name="Splats", mesh=mesh)

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import get_args
 
 import numpy as np
+import torch
 
 from ..base.settings import look_up
 from ..base.targets import Axes
-from .splats import Splats
+from .splats import HALF_TURN, Splats, times
 
 _LETTERS = {"r": (1, 0, 0), "l": (-1, 0, 0), "d": (0, 1, 0), "u": (0, -1, 0), "f": (0, 0, 1), "b": (0, 0, -1)}
-_WORLD_TO_FILE = np.array([[0, 0, 1], [0, -1, 0], [1, 0, 0]])
 
 
 def from_file(axes: str) -> np.ndarray:
@@ -22,7 +22,7 @@ def from_file(axes: str) -> np.ndarray:
 
 def from_world(axes: str) -> np.ndarray:
     """[3, 3]: takes world coordinates to these."""
-    return from_file(axes) @ _WORLD_TO_FILE
+    return from_file(axes) @ HALF_TURN
 
 
 def turned(splats: Splats, matrix: np.ndarray) -> Splats:
@@ -31,7 +31,7 @@ def turned(splats: Splats, matrix: np.ndarray) -> Splats:
         return splats
     from scipy.spatial.transform import Rotation
 
-    world = _WORLD_TO_FILE.T @ matrix @ _WORLD_TO_FILE
+    world = HALF_TURN.T @ matrix @ HALF_TURN
     # A Gaussian is its own image through its centre, so a mirror acts on its shape as the opposite matrix does.
     x, y, z, w = Rotation.from_matrix(world * np.linalg.det(world)).as_quat()
     product = np.array([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]])
@@ -39,7 +39,10 @@ def turned(splats: Splats, matrix: np.ndarray) -> Splats:
     if harmonics is not None:
         count = whole_bands(harmonics.shape[1])
         harmonics = harmonics.new_tensor(_mixing(matrix)[:count, :count]) @ harmonics[:, :count] if count else None
-    means, quats = splats.means @ splats.means.new_tensor(world.T), splats.quats @ splats.quats.new_tensor(product.T)
+    means, quats = (
+        torch.from_numpy(times(rows.numpy(force=True), turn)).to(rows)
+        for rows, turn in ((splats.means, world), (splats.quats, product))
+    )
     return replace(splats, means=means, quats=quats, harmonics=harmonics)
 
 

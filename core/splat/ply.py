@@ -8,11 +8,10 @@ from typing import BinaryIO
 import numpy as np
 import torch
 from numpy.lib.recfunctions import structured_to_unstructured
-from torch import Tensor
 
 from ..base.errors import InputError
 from ..base.files import reading
-from .splats import LARGEST_VALUE, Splats, require_readable
+from .splats import Splats, packed, require_readable, side_by_side
 
 _TYPES = {
     **dict.fromkeys(["char", "int8"], "i1"),
@@ -36,21 +35,24 @@ def _names(extra_bands: int) -> list[str]:
 
 def write_ply(splats: Splats, path: Path, pad: bool = False) -> None:
     """With `pad`, each splat has all three bands of view-dependent colour and so 248 bytes, as some tools demand."""
-    means, scales, quats, opacities, sh = (field.float().cpu() for field in splats.to_file_frame())
-    if pad:
-        sh = torch.nn.functional.pad(sh, (0, 0, 0, 16 - sh.shape[1]))
-    names = _names(sh.shape[1] - 1)
+    bands = 0 if splats.harmonics is None else splats.harmonics.shape[1]
+    names, marked = _names(15 if pad else bands), splats.invented is not None
     names[3:3] = "nx", "ny", "nz"
-    logits, logs = opacities.logit(eps=1e-6)[:, None], scales.clamp(min=1e-20).log()
-    normals, marked = torch.zeros_like(means), splats.invented is not None
-    if splats.invented is not None:  # viewers ignore the normals, and some would trip on one more property
-        normals[:, 0] = splats.invented
-    table = torch.cat([means, normals, sh[:, 0], sh[:, 1:].mT.flatten(1), logits, logs, quats], 1)
-    header = ["ply", "format binary_little_endian 1.0", *[_MARK] * marked, f"element vertex {len(table)}"]
+    header = ["ply", "format binary_little_endian 1.0", *[_MARK] * marked, f"element vertex {len(splats)}"]
     header += [*(f"property float {name}" for name in names), "end_header\n"]
     with path.open("wb") as file:
         file.write("\n".join(header).encode())
-        table.numpy().tofile(file)
+        file.writelines(_records(block, 15 if pad else bands).data for block in splats.blocks())
+
+
+def _records(splats: Splats, bands: int) -> np.ndarray:
+    means, scales, quats, opacities, sh = splats.file_arrays()
+    normals, rest = np.zeros_like(means), np.zeros((len(splats), 3, bands), np.float32)
+    if splats.invented is not None:  # viewers ignore the normals, and some would trip on one more property
+        normals[:, 0] = splats.invented.numpy(force=True)
+    rest[..., : sh.shape[1] - 1] = sh[:, 1 : bands + 1].swapaxes(1, 2)
+    opacities, logs = opacities.clip(1e-6, 1 - 1e-6), np.log(scales.clip(1e-20, np.inf))
+    return side_by_side(means, normals, sh[:, 0], rest, np.log(opacities / (1 - opacities)), logs, quats)
 
 
 def read_ply(path: Path) -> Splats:
@@ -66,24 +68,28 @@ def read_ply(path: Path) -> Splats:
         require_readable(count, path)
         rows = np.fromfile(file, layout, count)
 
-    def columns(names: list[str]) -> Tensor:
+    with np.errstate(all="ignore"):
+        splats = _splats(rows, bands)
+    if marked and "nx" in present:
+        splats = replace(splats, invented=torch.from_numpy(rows["nx"] > 0.5))
+    if not len(splats := splats.drawable()):
+        raise InputError(path, "holds no splat that can be drawn", "Export it again")
+    return splats
+
+
+def _splats(rows: np.ndarray, bands: int) -> Splats:
+    def columns(names: list[str]) -> np.ndarray:
         """Neighbours in the file, as they usually are, need no copy."""
         values = structured_to_unstructured(rows[names], np.float32)
-        return torch.from_numpy(values if values.flags.aligned and min(values.strides) > 0 else values.copy())
+        return values if values.flags.aligned and values.strides[1] == 4 else values.copy()
 
     names = _names(bands)
     means, constant, logits, logs, quats = map(columns, (names[:3], names[3:6], ["opacity"], names[-7:-4], names[-4:]))
-    rest = columns(names[6:-8]) if bands else means[:, :0]
-    logits, logs = logits[:, 0].clamp(-30, 30), logs.clamp(min=-46)  # an infinite logit is an opacity of 0 or 1
-    invented = torch.from_numpy(rows["nx"] > 0.5) if marked and "nx" in present else None
-    splats = Splats.from_file_frame(means, logs.exp(), quats, logits.sigmoid(), constant[:, None])
-    splats = replace(splats, harmonics=rest.view(count, 3, bands).mT if bands else None, invented=invented)
-    largest = sum(torch.linalg.vector_norm(part, dim=1) for part in (means, constant, rest))
-    finite = (largest + logits) < LARGEST_VALUE
-    drawn = finite & (splats.quats.norm(dim=1) > 0.5) & (logs.amax(1) < 20)
-    if not drawn.any():
-        raise InputError(path, "holds no splat that can be drawn", "Export it again")
-    return splats if drawn.all() else splats.where(drawn)
+    opacities = torch.from_numpy(logits[:, 0].copy()).clamp_(-30, 30).sigmoid_()  # a logit may be infinite
+    scales = packed(logs)
+    np.exp(scales.clip(-46, 46, out=scales), out=scales)
+    splats = Splats.from_file_frame(means, scales, quats, opacities, constant[:, None])
+    return replace(splats, harmonics=torch.from_numpy(columns(names[6:-8])).view(-1, 3, bands).mT) if bands else splats
 
 
 def _read_header(file: BinaryIO, path: Path) -> tuple[int, np.dtype, bool]:
