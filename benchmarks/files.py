@@ -1,4 +1,4 @@
-"""Reading and writing files, beside the library underneath on the same bytes."""
+"""Reading and writing files, beside peers, and beside the library underneath on the same bytes."""
 
 import gzip
 from functools import partial
@@ -6,22 +6,28 @@ from functools import partial
 import av
 import inputs
 import numpy as np
+import peers
 from measure import drain, timed
 from PIL import Image
 
-from panoroam.core.base.targets import ExportSettings
 from panoroam.core.jobs.export import save_splats
 from panoroam.core.panorama.files import read_panorama, write_panorama
 from panoroam.core.splat.formats import READERS, read_splats
+from panoroam.core.video.colour import EXACT
 from panoroam.core.video.files import ENCODERS, choose_codec, write_video
 from panoroam.core.video.video import read_video
 
 FRAMES = {"small": 20, "usual": 10, "large": 3}
 
 
+def beside(peer, *arguments):
+    return {"baseline": (peer[0], partial(peer[1], *arguments))} if peer else {}
+
+
 def splat_files(size, folder):
     source = inputs.splats(folder, size)
     splats, given, plain = read_splats(source), inputs.count(source), folder / "plain"
+    arrays = [field.numpy() for field in (splats.means, splats.scales, splats.quats, splats.opacities, splats.colours)]
     for suffix in ".ply", ".spz", ".splat", ".glb":
         file = folder / f"written{suffix}"
         save_splats(splats, file)
@@ -30,11 +36,13 @@ def splat_files(size, folder):
             write = "zlib", lambda data=data: plain.write_bytes(gzip.compress(data, 1))
             read = "zlib", lambda file=file: gzip.decompress(file.read_bytes())
         else:
-            write = "numpy", partial(np.fromfile(file, np.uint8).tofile, plain)
-            read = "numpy", partial(np.fromfile, file, np.uint8)
-        yield timed(f"Writing `{suffix}`", given, partial(save_splats, splats, file, ExportSettings()), limit=write)
+            write = "the bytes alone", partial(np.fromfile(file, np.uint8).tofile, plain)
+            read = "the bytes alone", partial(np.fromfile, file, np.uint8)
+        peer = beside(peers.WRITERS.get(suffix), plain, *arrays)
+        yield timed(f"Writing `{suffix}`", given, partial(save_splats, splats, file), limit=write, **peer)
         if suffix in READERS:
-            yield timed(f"Reading `{suffix}`", given, partial(read_splats, file), limit=read)
+            peer = beside(peers.READERS.get(suffix), file)
+            yield timed(f"Reading `{suffix}`", given, partial(read_splats, file), limit=read, **peer)
         file.unlink()
     plain.unlink()
 
@@ -49,9 +57,9 @@ def encode(frames, file):
         container.mux(stream.encode())
 
 
-def decode(file):
+def decode(file, **options):
     with av.open(str(file)) as container:
-        drain(frame.to_ndarray(format="rgb24") for frame in container.decode(video=0))
+        drain(frame.to_ndarray(format="rgb24", **options) for frame in container.decode(video=0))
 
 
 def rows(size, device, folder):
@@ -65,5 +73,6 @@ def rows(size, device, folder):
     yield timed("Writing a JPEG panorama", given, partial(write_panorama, image, picture), limit=pillow)
     given, plain = f"{len(frames)} frames, {given}", ("PyAV", partial(encode, frames, folder / "plain.mp4"))
     yield timed("Writing video", given, partial(write_video, frames, video, 30), 1, limit=plain)
-    plain = "PyAV", partial(decode, video)
-    yield timed("Reading video", given, lambda: drain(read_video(video).frames()), limit=plain)
+    plain = "PyAV with rough colour", partial(decode, video)
+    exact = "PyAV with the same colour", partial(decode, video, interpolation=EXACT)
+    yield timed("Reading video", given, lambda: drain(read_video(video).frames()), baseline=exact, limit=plain)
