@@ -20,7 +20,10 @@ SPEED = 1.0  # as it is, where preview takes a logarithm
 
 @dataclass
 class History:
-    """Each block's keys and values [B, heads, tokens, head dim] of earlier frames."""
+    """Each layer's keys and values of earlier frames, in the pieces that they came in: [2, B, tokens, heads, head dim].
+
+    Training holds on to the history of every block, and those then share their pieces.
+    """
 
     size: int  # tokens kept
     home: torch.device
@@ -28,14 +31,21 @@ class History:
     kept: dict[int, list[Tensor]] = field(default_factory=dict)
     before: dict[int, list[Tensor]] = field(default_factory=dict)  # what is recalled; `kept` itself, to save memory
 
-    def __call__(self, block: int, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-        if block in self.before:
-            k, v = (torch.cat([old.to(new), new], 2) for old, new in zip(self.before[block], (k, v), strict=True))
-        if self.recording:  # copied, so that what falls out of the window is freed
-            self.kept[block] = [
-                part[:, :, max(0, part.shape[2] - self.size) :].to(self.home, copy=True) for part in (k, v)
-            ]
+    def __call__(self, layer: int, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+        earlier, own = self.before.get(layer, []), torch.stack([k.transpose(1, 2), v.transpose(1, 2)])
+        if self.recording:
+            self.kept[layer] = _latest([*earlier, own.to(self.home)], self.size)
+        k, v = torch.cat([*(piece.to(own) for piece in earlier), own], 2).transpose(2, 3)
         return k, v
+
+
+def _latest(pieces: list[Tensor], tokens: int) -> list[Tensor]:
+    kept: list[Tensor] = []
+    for piece in reversed(pieces):
+        if tokens > 0:  # a part is copied, so that the rest is freed
+            kept.insert(0, piece if piece.shape[2] <= tokens else piece[:, :, -tokens:].clone())
+        tokens -= piece.shape[2]
+    return kept
 
 
 def history_tokens(spec: Spec, tokens: int, settings: RealtimeSettings) -> int:
