@@ -20,7 +20,7 @@ from typer.testing import CliRunner
 import panoroam
 from panoroam.cli.commands import app
 from panoroam.core.base import archive, drafts
-from panoroam.core.base.files import atomic, check_writable, reading, reserved
+from panoroam.core.base.files import atomic, reading, reserved
 from panoroam.core.depth.depth import Depth
 from panoroam.core.jobs.resume import UNFINISHED
 from panoroam.core.jobs.scene import _model_versions
@@ -96,7 +96,7 @@ def test_a_kill_before_any_file_operation_never_mixes_two_results(tmp_path, monk
         shown = contents(folder, "[!.]*").items()
         assert status == 9
         assert shown <= OLD.items() or shown <= NEW.items()
-        check_writable(folder / "a", force=True)
+        drafts.recover(folder)
         ends.append((len(shown), [OLD, NEW].index(contents(folder))))
     assert contents(folder) == NEW
     assert {(0, 0), (1, 0), (2, 0), (3, 0), (3, 1)} == set(ends)
@@ -137,7 +137,7 @@ def test_recovery_spares_what_the_user_has_written_since_and_serves_readers(tmp_
 def test_the_drafts_of_a_living_writer_are_left_alone(tmp_path):
     with atomic(tmp_path / "a") as (draft,):
         draft.write_bytes(b"a")
-        check_writable(tmp_path / "b", force=False)
+        drafts.recover(tmp_path)
     assert contents(tmp_path) == {"a": b"a"}
 
 

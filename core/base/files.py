@@ -90,13 +90,6 @@ def claimed(*paths: Path) -> Iterator[None]:
         yield
 
 
-def check_writable(*paths: Path, force: bool) -> None:
-    """As `reserved`, but holding nothing."""
-    for folder in {path.parent for path in paths}:
-        recover(folder)
-    require_writable(*paths, force=force)
-
-
 def require_writable(*paths: Path, force: bool) -> None:
     for path in paths:
         if path.is_dir():

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from .errors import InputError
+from .errors import Setback
 
 Result = TypeVar("Result")
 MAKE_ROOM = "Close other programs that use the GPU, or run on the CPU"
@@ -28,7 +28,7 @@ def memory_advice(subject: str, cure: str = MAKE_ROOM) -> Iterator[None]:
     except RuntimeError as error:
         if not out_of_memory(error):
             raise
-        raise InputError(subject, "ran out of GPU memory", cure) from error
+        raise Setback(subject, "ran out of GPU memory", cure) from error
 
 
 @dataclass

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from . import hub
-from .errors import InputError
+from .errors import InputError, Setback
 from .memory import out_of_memory
 from .settings import look_up
 
@@ -155,7 +155,7 @@ def loading(source: str | Path, kind: str) -> Iterator[None]:
         cure = "Check the folder or hub id; if a download was cut short, fetch it again, with --again"
         if out_of_memory(error):
             cure = "Close other programs that use the GPU, choose a smaller model, or run on the CPU"
-        raise InputError(source, f"cannot be loaded as {kind} ({hub.complaint(error)})", cure) from None
+        raise Setback(source, f"cannot be loaded as {kind} ({hub.complaint(error)})", cure) from None
 
 
 @contextmanager
@@ -164,7 +164,7 @@ def fetching(subject: str, cure: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # from the hub's client, its HTTP library or the disk
-        raise InputError(subject, f"could not be fetched ({hub.complaint(error)})", cure) from None
+        raise Setback(subject, f"could not be fetched ({hub.complaint(error)})", cure) from None
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from torch import nn
 
 from ..base.device import choose_device
 from ..base.errors import InputError, require_finite
-from ..base.files import atomic, check_writable, require_suffix
+from ..base.files import atomic, require_suffix, reserved
 from ..base.judging import AutoencoderSettings
 from ..base.progress import Progress, silent, track
 from ..metrics.autoencoder import HEIGHTS, Encoder
@@ -45,25 +45,25 @@ def eval_autoencoder(
     if settings.height not in HEIGHTS:
         raise InputError("height", f"{settings.height} is not a power of two", f"Give one of {HEIGHTS}")
     require_suffix(out := Path(out), ".safetensors")
-    check_writable(out, force=force)
-    pictures, rng = _read_pictures(Path(folder), settings, progress), np.random.default_rng(settings.seed)
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(settings.seed)
-        encoder = Encoder(settings.height, settings.channels)
-        network = nn.Sequential(encoder, encoder.decoder()).to(chosen)
-    optimiser, errors = torch.optim.Adam(network.parameters(), RATE), []
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
-    for _ in track(range(settings.steps), "Training", progress):
-        drawn = rng.integers(len(pictures), size=settings.batch)
-        turned = np.stack([np.roll(pictures[index], rng.integers(2 * settings.height), 1) for index in drawn])
-        pixels = torch.from_numpy(turned).to(chosen).movedim(-1, 1) / 127.5 - 1
-        loss = (network(pixels) - pixels).abs().mean()
-        require_finite(loss, "The auto-encoder")
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        schedule.step()
-        errors.append(127.5 * loss.item())
-    with atomic(out) as (draft,):
-        encoder.write(draft)
-    return {"first": round(errors[0], 2), "last": round(float(np.mean(errors[-10:])), 2)}
+    with reserved(out, force=force):
+        pictures, rng = _read_pictures(Path(folder), settings, progress), np.random.default_rng(settings.seed)
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(settings.seed)
+            encoder = Encoder(settings.height, settings.channels)
+            network = nn.Sequential(encoder, encoder.decoder()).to(chosen)
+        optimiser, errors = torch.optim.Adam(network.parameters(), RATE), []
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
+        for _ in track(range(settings.steps), "Training", progress):
+            drawn = rng.integers(len(pictures), size=settings.batch)
+            turned = np.stack([np.roll(pictures[index], rng.integers(2 * settings.height), 1) for index in drawn])
+            pixels = torch.from_numpy(turned).to(chosen).movedim(-1, 1) / 127.5 - 1
+            loss = (network(pixels) - pixels).abs().mean()
+            require_finite(loss, "The auto-encoder")
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            schedule.step()
+            errors.append(127.5 * loss.item())
+        with atomic(out) as (draft,):
+            encoder.write(draft)
+        return {"first": round(errors[0], 2), "last": round(float(np.mean(errors[-10:])), 2)}

@@ -15,7 +15,7 @@ from scipy.ndimage import maximum_filter
 
 from ..base.device import choose_device
 from ..base.errors import InputError, require_range
-from ..base.files import check_writable
+from ..base.files import reserved
 from ..base.judging import CircleSettings
 from ..base.progress import Progress, silent, track
 from ..base.settings import RoomSettings
@@ -162,17 +162,19 @@ def eval_scene(
     """Measure any tool's splats into the folder `out`. The truth is a `mesh`, or the generated `room` of that seed."""
     settings = CircleSettings().override(views=views, size=size, view_seed=view_seed)
     require_range("radius", radius or 0, 0, MAX_COORDINATE)
-    check_writable(*(files := result_files(out, "views.jpg")), force=force)
-    scene, truth = read_splats(Path(splats), ExportSettings(axes=input_axes).axes), _read_truth(mesh, room, origin)
-    judges = Judges.gather(OF_SCENES, choose_device(device), without, brisque=brisque, niqe=niqe)
-    if radius is None:
-        radius = circle_radius(truth or Surveyor(scene, judges.device), settings.reach, mesh or splats)
-    cameras = circle(radius, settings)
-    row, seen, sheet = measure_scene(scene, cameras, prompt or "", truth, judges, progress)
-    inputs = {"splats": Path(splats).name, "prompt": prompt, "mesh": mesh and Path(mesh).name, "room": room}
-    listed = [
-        {"position": camera.position.tolist(), "forward": camera.axes[2].tolist(), "metrics": numbers(figures)}
-        for camera, figures in zip(cameras, seen, strict=True)
-    ]
-    result = summarise({"scene": row}, judges, settings={**inputs, **asdict(settings), "radius": radius}, views=listed)
-    return write_result(result, files, partial(plot_samples, {"views": seen}), partial(sheet.save, quality=90))
+    with reserved(*(files := result_files(out, "views.jpg")), force=force):
+        scene, truth = read_splats(Path(splats), ExportSettings(axes=input_axes).axes), _read_truth(mesh, room, origin)
+        judges = Judges.gather(OF_SCENES, choose_device(device), without, brisque=brisque, niqe=niqe)
+        if radius is None:
+            radius = circle_radius(truth or Surveyor(scene, judges.device), settings.reach, mesh or splats)
+        cameras = circle(radius, settings)
+        row, seen, sheet = measure_scene(scene, cameras, prompt or "", truth, judges, progress)
+        inputs = {"splats": Path(splats).name, "prompt": prompt, "mesh": mesh and Path(mesh).name, "room": room}
+        listed = [
+            {"position": camera.position.tolist(), "forward": camera.axes[2].tolist(), "metrics": numbers(figures)}
+            for camera, figures in zip(cameras, seen, strict=True)
+        ]
+        result = summarise(
+            {"scene": row}, judges, settings={**inputs, **asdict(settings), "radius": radius}, views=listed
+        )
+        return write_result(result, files, partial(plot_samples, {"views": seen}), partial(sheet.save, quality=90))

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..base.device import choose_device
 from ..base.errors import InputError, require_range
-from ..base.files import atomic, check_writable, digest
+from ..base.files import atomic, digest, reserved
 from ..base.judging import ABLATED_FILL, ABLATED_PRESET, CircleSettings
 from ..base.notes import logger
 from ..base.progress import Progress, silent, track
@@ -170,22 +170,22 @@ def _tabulate(
 ) -> dict[str, Any]:
     settings, first = CircleSettings().override(views=views, size=size, view_seed=view_seed), next(iter(variants))
     require_range("count", 1 if count is None else count, 1, MAX_SCENES)
-    check_writable(*(files := result_files(out)), force=force)
-    subjects = read_subjects(source)[:count]
-    judges = Judges.gather(OF_SCENES, choose_device(variants[first].device), without, brisque=brisque, niqe=niqe)
-    done, failed = Study(Path(out), settings, judges, progress).run(subjects, variants)
-    samples: dict[str, list[Figures]] = {name: [own[name]["figures"] for own in done.values()] for name in variants}
-    notes = [*notes, *(f"Left out of every column: {subject.name}. {error}" for subject, error in failed.items())]
-    if partly := sum(bool(found["left_out"]) for own in done.values() for found in own.values()):
-        notes.append(f"In {partly} scene(s), some views have no value for a metric: see `left_out` under `scenes`.")
-    result = summarise(
-        {name: Row.mean_of(own, "scenes") for name, own in samples.items()},
-        judges,
-        notes=notes,
-        settings={**asdict(settings), "count": len(done), "scenes": asdict(variants[first].settings())},
-        scenes=[_entry(subject, name, found) for subject, own in done.items() for name, found in own.items()],
-    )
-    return write_result(result, files, partial(plot_samples, samples))
+    with reserved(*(files := result_files(out)), force=force):
+        subjects = read_subjects(source)[:count]
+        judges = Judges.gather(OF_SCENES, choose_device(variants[first].device), without, brisque=brisque, niqe=niqe)
+        done, failed = Study(Path(out), settings, judges, progress).run(subjects, variants)
+        samples: dict[str, list[Figures]] = {name: [own[name]["figures"] for own in done.values()] for name in variants}
+        notes = [*notes, *(f"Left out of every column: {subject.name}. {error}" for subject, error in failed.items())]
+        if partly := sum(bool(found["left_out"]) for own in done.values() for found in own.values()):
+            notes.append(f"In {partly} scene(s), some views have no value for a metric: see `left_out` under `scenes`.")
+        result = summarise(
+            {name: Row.mean_of(own, "scenes") for name, own in samples.items()},
+            judges,
+            notes=notes,
+            settings={**asdict(settings), "count": len(done), "scenes": asdict(variants[first].settings())},
+            scenes=[_entry(subject, name, found) for subject, own in done.items() for name, found in own.items()],
+        )
+        return write_result(result, files, partial(plot_samples, samples))
 
 
 def _entry(subject: Subject, variant: str, found: dict[str, Any]) -> dict[str, Any]:

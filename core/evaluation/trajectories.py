@@ -10,7 +10,7 @@ from typing import Any, cast, get_args
 import numpy as np
 
 from ..base.errors import InputError
-from ..base.files import atomic, check_writable
+from ..base.files import atomic, reserved
 from ..base.judging import PAPER_METHODS, Method, ProtocolSettings, Route
 from ..base.progress import Progress, silent, track
 from ..base.settings import Stage, look_up
@@ -174,37 +174,44 @@ def eval_trajectories(
     settings, out = ProtocolSettings().override(count=count, speed=speed), Path(out)
     methods = _chosen("method", methods or PAPER_METHODS, Method)
     routes = _chosen("trajectory", trajectories or get_args(Route), Route)
-    check_writable(*(files := result_files(out)), force=force)
-    places: Sequence[Walk | Path] = read_places(Path(folder), "test", settings.count)
-    walks = [place for place in places if isinstance(place, Walk)]
-    if not walks and "truth" in routes:
-        if trajectories:
-            raise InputError(folder, "has no walks, so there is no true path", "Leave out --trajectory truth")
-        routes.remove("truth")
-    first = places[0] if isinstance(places[0], Path) else places[0].folder / places[0].names[0]
-    walkers = _walkers(methods, first, settings.speed, options, out / "work", progress)
-    for place in places:  # so that bad input is found before long work
-        walkers[0].start(place)
-    for walker, walk in product(walkers, walks if "truth" in routes else ()):
-        walker.stretch(walk)
-    needed = OF_VIDEOS if "truth" in routes else ["clip"]
-    judges = Judges.gather(needed, walkers[0].job.device, without, autoencoder=autoencoder)
+    with reserved(*(files := result_files(out)), force=force):
+        places: Sequence[Walk | Path] = read_places(Path(folder), "test", settings.count)
+        walks = [place for place in places if isinstance(place, Walk)]
+        if not walks and "truth" in routes:
+            if trajectories:
+                raise InputError(folder, "has no walks, so there is no true path", "Leave out --trajectory truth")
+            routes.remove("truth")
+        first = places[0] if isinstance(places[0], Path) else places[0].folder / places[0].names[0]
+        walkers = _walkers(methods, first, settings.speed, options, out / "work", progress)
+        for place in places:  # so that bad input is found before long work
+            walkers[0].start(place)
+        for walker, walk in product(walkers, walks if "truth" in routes else ()):
+            walker.stretch(walk)
+        needed = OF_VIDEOS if "truth" in routes else ["clip"]
+        judges = Judges.gather(needed, walkers[0].job.device, without, autoencoder=autoencoder)
 
-    cases: dict[str, list[Case]] = {method: [] for method in methods}
-    for place, route, walker in track(list(product(places, routes, walkers)), "Videos", progress):
-        cases[walker.method].append(_run_case(walker, place, route, judges, out))
+        cases: dict[str, list[Case]] = {method: [] for method in methods}
+        for place, route, walker in track(list(product(places, routes, walkers)), "Videos", progress):
+            cases[walker.method].append(_run_case(walker, place, route, judges, out))
 
-    curves = {method: _curves(own) for method, own in cases.items()}
-    reports = {walker.method: walker.job.report() for walker in walkers}
-    result = summarise(
-        {method: _row(own, judges) for method, own in cases.items()},
-        judges,
-        settings={**asdict(settings), "count": len(places), "trajectories": routes, "seed": walkers[0].job.asked.seed},
-        methods={method: {key: report[key] for key in ("settings", "models")} for method, report in reports.items()},
-        curves=curves,
-        videos=list(_entries(cases, judges, out)),
-    )
-    return write_result(result, files, partial(plot_curves, curves))
+        curves = {method: _curves(own) for method, own in cases.items()}
+        reports = {walker.method: walker.job.report() for walker in walkers}
+        result = summarise(
+            {method: _row(own, judges) for method, own in cases.items()},
+            judges,
+            settings={
+                **asdict(settings),
+                "count": len(places),
+                "trajectories": routes,
+                "seed": walkers[0].job.asked.seed,
+            },
+            methods={
+                method: {key: report[key] for key in ("settings", "models")} for method, report in reports.items()
+            },
+            curves=curves,
+            videos=list(_entries(cases, judges, out)),
+        )
+        return write_result(result, files, partial(plot_curves, curves))
 
 
 def _entries(cases: Mapping[str, Sequence[Case]], judges: Judges, out: Path) -> Iterator[dict[str, Any]]:

@@ -14,7 +14,7 @@ import torch
 
 from ..base.device import choose_device
 from ..base.errors import InputError
-from ..base.files import check_writable
+from ..base.files import reserved
 from ..base.progress import Progress, silent
 from ..base.settings import WalkSettings
 from ..metrics import video as formulas
@@ -133,27 +133,29 @@ def eval_video(
 ) -> dict[str, Any]:
     """Measure a 360 video into the folder `out`. Its `truth` is another video, or a walk that starts where it does."""
     WalkSettings().override(speed=speed)
-    check_writable(*(files := result_files(out)), force=force)
-    made = read_video(Path(video))
-    if made.height < SMALLEST:
-        raise InputError(made.path, f"is {made.height} rows high", f"Give a video of {SMALLEST} or more")
-    if speed is not None and not (truth and Path(truth).is_dir()):
-        raise InputError("speed", "it only says which frames of a walk are the truth", "Leave it out")
-    true = None if truth is None else _true_frames(Path(truth), made, speed)
-    judges = Judges.gather(OF_VIDEOS if truth else ["clip"], choose_device(device), without, autoencoder=autoencoder)
+    with reserved(*(files := result_files(out)), force=force):
+        made = read_video(Path(video))
+        if made.height < SMALLEST:
+            raise InputError(made.path, f"is {made.height} rows high", f"Give a video of {SMALLEST} or more")
+        if speed is not None and not (truth and Path(truth).is_dir()):
+            raise InputError("speed", "it only says which frames of a walk are the truth", "Leave it out")
+        true = None if truth is None else _true_frames(Path(truth), made, speed)
+        judges = Judges.gather(
+            OF_VIDEOS if truth else ["clip"], choose_device(device), without, autoencoder=autoencoder
+        )
 
-    def frames() -> Iterator[np.ndarray]:
-        for done, frame in enumerate(made.frames(), 1):
-            yield frame
-            progress("Measuring", done, made.count)
+        def frames() -> Iterator[np.ndarray]:
+            for done, frame in enumerate(made.frames(), 1):
+                yield frame
+                progress("Measuring", done, made.count)
 
-    series = measure(frames(), true, judges, loop=True)
-    figures = own_figures(series, judges, loop=True)
-    if truth is None:
-        figures |= NO_TRUTH
-    else:
-        figures |= likeness(series, judges) | faed(lambda kind: [series], judges)
-    curves = {"video": {name: listed(series[name]) for name in CURVES if name in series}}
-    inputs = {"video": made.path.name, "truth": truth and Path(truth).name, "speed": speed or made.speed}
-    result = summarise({"video": Row(figures)}, judges, settings=inputs, curves=curves)
-    return write_result(result, files, partial(plot_curves, curves))
+        series = measure(frames(), true, judges, loop=True)
+        figures = own_figures(series, judges, loop=True)
+        if truth is None:
+            figures |= NO_TRUTH
+        else:
+            figures |= likeness(series, judges) | faed(lambda kind: [series], judges)
+        curves = {"video": {name: listed(series[name]) for name in CURVES if name in series}}
+        inputs = {"video": made.path.name, "truth": truth and Path(truth).name, "speed": speed or made.speed}
+        result = summarise({"video": Row(figures)}, judges, settings=inputs, curves=curves)
+        return write_result(result, files, partial(plot_curves, curves))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..base.device import choose_device
-from ..base.files import atomic, check_writable
+from ..base.files import atomic, reserved
 from ..base.progress import Progress, silent
 from ..base.settings import DEMO_FOLDER, RoomSettings, SceneSettings, VideoSettings
 from ..depth.depth import Depth
@@ -42,12 +42,12 @@ def demo(
     video = VideoSettings(width=room.width // 8 * 4).override(frames=frames)
     names = *SCENE_FILES, "panorama.png", "walk.mp4", "depth.npy"
     files = [Path(out, name) for name in names]
-    check_writable(*files, force=force)
-    chosen = choose_device(device)
-    panorama, depth = room_panorama(room, progress)
-    built = build_scene(Inputs(panorama, depth), settings, Shelf(chosen, progress=progress))
-    with atomic(*files) as (*drafts, walk, distances):
-        built.write(dict(zip(names, drafts, strict=False)), "PanoRoam demo")
-        render_walk(built.result.splats, built.result.trajectory, walk, video, chosen, progress)
-        np.save(distances, depth.distance)
-    return built.result.report
+    with reserved(*files, force=force):
+        chosen = choose_device(device)
+        panorama, depth = room_panorama(room, progress)
+        built = build_scene(Inputs(panorama, depth), settings, Shelf(chosen, progress=progress))
+        with atomic(*files) as (*drafts, walk, distances):
+            built.write(dict(zip(names, drafts, strict=False)), "PanoRoam demo")
+            render_walk(built.result.splats, built.result.trajectory, walk, video, chosen, progress)
+            np.save(distances, depth.distance)
+        return built.result.report

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ..base import archive
-from ..base.errors import InputError
+from ..base.errors import InputError, Setback
 from ..base.files import atomic, remove_empty
 from ..base.notes import hearing_notes, logger
 from ..base.store import fingerprint
@@ -68,7 +68,7 @@ def resuming(out: str | Path, device: torch.device) -> Iterator[KeptStages]:
     try:
         yield stages
     except InputError as error:
-        if not error.__suppress_context__:  # set by `raise ... from`, even from None, as where a cause holds a key
+        if not isinstance(error, Setback):
             for file in stages.saved:
                 file.unlink(missing_ok=True)
             remove_empty([stages.folder])

@@ -1,6 +1,5 @@
 """The frames that a scene is lifted from: level, facing one way, and exposed alike."""
 
-import errno
 import math
 import shutil
 import tempfile
@@ -10,7 +9,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from ..base.errors import InputError
+from ..base.errors import InputError, Setback
 from ..base.progress import Progress, track
 from ..base.settings import SURFACE_WIDTH
 from ..depth.depth import invert
@@ -71,8 +70,7 @@ class Frames:
         needed, folder = len(chosen) * 6 * height**2, tempfile.gettempdir()
         if shutil.disk_usage(folder).free < needed:  # a mapped file that cannot grow kills the process
             cure = "Free some space, set TMPDIR to another folder, or give a shorter video"
-            full = OSError(errno.ENOSPC, "too little space")  # as a cause, it keeps the stages that are finished
-            raise InputError(folder, f"has no room for {needed / 1e9:.1f} GB of frames", cure) from full
+            raise Setback(folder, f"has no room for {needed / 1e9:.1f} GB of frames", cure)
         with tempfile.TemporaryFile() as file:
             raw = np.memmap(file, np.uint8, "w+", shape=(len(chosen), height, 2 * height, 3))
         pictures = enumerate(video.frames(poses.frames.start))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.errors import InputError, first_line
+from ..base.errors import Setback, first_line
 from ..base.progress import Progress, track
 from ..sphere.cameras import CUBE
 from ..sphere.directions import length, unit
@@ -28,7 +28,7 @@ def quiet_colmap() -> Iterator[Any]:
         import pycolmap
     except ImportError as error:
         cause = f"is needed to find the path of a video's camera, and cannot be imported ({first_line(error)})"
-        raise InputError("pycolmap", cause, "Run `pip install pycolmap` in this Python, or give the path") from error
+        raise Setback("pycolmap", cause, "Run `pip install pycolmap` in this Python, or give the path") from error
     level, pycolmap.logging.minloglevel = pycolmap.logging.minloglevel, int(pycolmap.logging.Level.FATAL)
     try:
         yield pycolmap

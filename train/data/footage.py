@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...core.base.errors import InputError, require_range
-from ...core.base.files import check_writable
+from ...core.base.files import require_writable
 from ...core.base.notes import logger
 from ...core.base.progress import Progress, silent, track
 from ...core.base.settings import DepthSettings, WalkDataSettings
@@ -94,7 +94,7 @@ def _open(videos: Sequence[str | Path], root: Path, width: int | None) -> list[V
         raise InputError("videos", "two have the same name", "Rename one")
     if width is not None:
         require_range("width", width, *WalkDataSettings.limits("width"))
-    check_writable(root / SPLIT, force=True)
+    require_writable(root / SPLIT, force=True)
     with quiet_colmap():
         return [read_video(Path(video)) for video in videos]
 
