@@ -189,7 +189,8 @@ def presets(size, device, folder):
 
     def build(height, settings, progress=silent):
         panorama, distance = room.panorama(np.zeros(3), height)
-        report = build_scene(Inputs(panorama, Depth(distance)), settings, Shelf(device, progress=progress)).report
+        made = build_scene(Inputs(panorama, Depth(distance)), settings, Shelf(device, progress=progress))
+        report = made.result.report
         return sum(stage["seconds"] for stage in report["stages"].values()), report["splats"]
 
     build(64, PRESETS["draft"])

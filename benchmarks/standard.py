@@ -120,7 +120,8 @@ def rows(size, device, folder):
     given = Inputs(room.panorama(np.zeros(3), 1024)[0], asked=SceneOptions(prompt="a living room"))
     save_scene_models(models, device.type == "cuda", side=512)
     os.environ["PANOROAM_MODELS"] = str(models)
-    start, report = time.perf_counter(), build_scene(given, settings, Plausible(device, {"vlm": str(models)})).report
+    start = time.perf_counter()
+    report = build_scene(given, settings, Plausible(device, {"vlm": str(models)})).result.report
     taken, stages = time.perf_counter() - start, report["stages"]
     counts["splat fitting steps"] = settings.fit.steps
     work = (f"{name} {n:,.0f}" + (f" (paper: {PAPER[name]:,})" if name in PAPER else "") for name, n in counts.items())

@@ -5,6 +5,7 @@ are timed with random weights: at full size on a GPU, and on a CPU scaled down a
 """
 
 import argparse
+import gc
 import tempfile
 import time
 from contextlib import nullcontext
@@ -88,25 +89,28 @@ def loading(root):
 
 def step(kind, loss, model, root, device):
     source = "pairs" if loss == "noise" else "walks"
-    phases = f"[[phases]]\nloss = '{loss}'\nsteps = 4\nrate = 1e-6"
+    phases = f"[[phases]]\nloss = '{loss}'\nsteps = 3\nrate = 1e-6"
     tables = (
         f"[model]\n{model}\n[sources]\na = '{source}'\n[run]\nbatch = 1\nsamples = 1\n[machine]\nworkers = 0\n{phases}"
     )
     (root / "run.toml").write_text(tables)
-    stamps = []
+    stamps, gpu = [], device.type == "cuda"
 
     def progress(stage, done, total):
         stamps.append(time.perf_counter())
-        if done == 3:  # before the last step, which saves and samples
+        if done == 2:  # before the last step, which saves and samples
             raise StopIteration
 
     try:
         train(kind, root / "run.toml", out=root / f"{kind.name} {loss}", device=str(device), progress=progress)
     except StopIteration:
-        gpu = device.type == "cuda"
         memory = torch.cuda.max_memory_allocated(device) if gpu else psutil.Process().memory_info().rss
-        print(f"{kind.name}, {loss}: {stamps[3] - stamps[2]:.2f} s a step, {memory / 1e9:.1f} GB", flush=True)
+        print(f"{kind.name}, {loss}: {stamps[2] - stamps[1]:.2f} s a step, {memory / 1e9:.1f} GB", flush=True)
+    except torch.OutOfMemoryError:
+        print(f"{kind.name}, {loss}: does not fit", flush=True)
+    gc.collect()
     if gpu:
+        torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)
 
 

@@ -398,7 +398,8 @@ def test_force_removes_what_the_earlier_result_alone_had(room, walk, regrow, tmp
         (out / extra).write_bytes(b"mine")
     regrow(shutil.copy(earlier / "scene.ply", tmp_path), out)
     left = {name: data for name, data in contents(out).items() if name in ("graph.json", "depth.npy")}
-    assert left == ({extra: b"mine"} if history in ("edited", "not its own") else {})
+    expected = {"edited": b"mine", "not its own": b"mine", "older release": (earlier / extra).read_bytes()}
+    assert left == ({extra: expected[history]} if history in expected else {})
 
 
 def test_a_scene_over_a_lift_removes_its_depth_unless_it_reads_it(room, walk, regrow, tmp_path, monkeypatch):

@@ -23,8 +23,7 @@ from .preview import preview
 from .report import Stages, hardware, versions
 
 RESULT_FILES = "scene.ply", "path.json", "preview.jpg", "view.html", "report.json"
-# What only some jobs write; and the keys of those jobs' reports, from before reports listed their extras.
-EXTRAS = {"graph.json": {"region", "splats_before"}, "depth.npy": {"stations"}}
+EXTRAS = "graph.json", "depth.npy"  # which only some jobs write
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Result:
             elif file.name in earlier:
                 stale.append(file)
             elif file.name == "graph.json" and file.exists() and file.resolve() not in used:
-                logger.warning(f"{file} is your own, so it stays. Move it if it is not of this scene: others read it.")
+                logger.warning(f"{file} may be your own, so it stays. Other commands read it: move it if it is stale.")
         return stale
 
     def write(self, files: dict[str, Path], title: str) -> None:
@@ -70,9 +69,8 @@ class Result:
 def _unchanged_extras(folder: Path) -> dict[str, str]:
     """With their digests. A user's own file of the same name, or one that was edited, is not among them."""
     try:
-        report = json.loads((folder / "report.json").read_bytes())
+        written = json.loads((folder / "report.json").read_bytes()).get("extras", {})
         found = {name: digest(folder / name) for name in EXTRAS if (folder / name).is_file()}
-        written = report.get("extras", {name: found[name] for name in found if EXTRAS[name] & report.keys()})
         return {name: mark for name, mark in found.items() if written.get(name) == mark}
     except (OSError, ValueError, AttributeError, RecursionError):  # there is no report, or it is not ours
         return {}
