@@ -129,7 +129,7 @@ def figure(value):
     )
 
 
-def line(row):
+def line(key, row):
     """Ratios are of the warm time, or of the cold one where there is no other."""
     own, cells = row["warm"] or row["cold"], [row["name"], row["given"], figure(row["cold"]), figure(row["warm"])]
     cells.append("" if row["peak"] is None else f"{row['peak'] / 1e9:.2f}")
@@ -140,21 +140,21 @@ def line(row):
             if name
             else ["", ""]
         )
-    return f"| {' | '.join([*cells, row['note']])} |"
+    return f"| {' | '.join([*cells, row['note'], f'`{key}`'])} |"
 
 
 def table(results, machine):
     heads = "What", "Input", "Cold, s", "Warm, s", "Peak, GB", "Baseline, s", "Speed-up", "Limit, s", "Over it", "Note"
-    lines, missing = [f"{machine}.", "", f"| {' | '.join(heads)} |", "|---" * len(heads) + "|"], []
+    lines, missing = [f"{machine}.", "", f"| {' | '.join(heads)} | Part |", "|---" * (len(heads) + 1) + "|"], []
     for name, sizes in PARTS.items():
         keys = [f"{name}/{size}" for size in sizes.lower().split()]
-        rows = [row for key in keys for row in results.get(key, [])]
-        names = [row["name"] for row in rows]
-        lines += map(line, sorted(rows, key=lambda row: names.index(row["name"])))
+        rows = [(key, row) for key in keys for row in results.get(key, [])]
+        names = [row["name"] for _, row in rows]
+        lines += (line(*pair) for pair in sorted(rows, key=lambda pair: names.index(pair[1]["name"])))
         if left := [key.partition("/")[2] for key in keys if key not in results]:
             missing.append(f"`{name}` ({', '.join(left)})")
     if "no GPU" in machine:
-        lines += [f"| {what} | a GPU |{' |' * 7} **unmeasured** (`{key}`) |" for key, what in ON_A_GPU.items()]
+        lines += [f"| {what} | a GPU |{' |' * 7} **unmeasured** | `{key}` |" for key, what in ON_A_GPU.items()]
     return "\n".join(lines + [f"\nNot run: {', '.join(missing)}."] * bool(missing))
 
 

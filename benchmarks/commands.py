@@ -77,6 +77,12 @@ COMMANDS = {
     "doctor": ("doctor {on}", ""),
     "models": ("models list", ""),
 }
+THEIRS = {  # splat-transform's arguments for the same
+    "export-spz": "--spz-version 3 {splats} theirs.spz",
+    "export-glb": "{splats} theirs.glb",
+    "export-page": "{splats} theirs.html",
+    "export-fewer": "{splats} --decimate {half} theirs.ply",
+}
 
 
 class Values:
@@ -143,13 +149,13 @@ def rows(size, device, folder, name):
         random_models.save_generator(*(random_models.place(models, part) for part in ("generator", "lora")))
     title = name.replace("-", " ", 1) if name.startswith(("data", "train", "eval")) else name.replace("-", "`, `")
     row = Row(f"`{title}`", given.format_map(values), *twice(values.arguments(template), models))
-    if name in ("export-spz", "export-glb") and READER.exists():
-        options = ["--spz-version", "3"] * (name == "export-spz")
-        out = folder / f"theirs.{name[-3:]}"
-        theirs = [shutil.which("node"), READER, "-q", "-w", "-g", "cpu", *options, values["splats"], out]
-        floor = seconds(partial(launch, [sys.executable, "-c", "import torch"]), 1) + row.warm
-        beside = "splat-transform", seconds(partial(launch, theirs), 1)
-        row = replace(row, warm=None, baseline=beside, limit=("starting torch, and the warm run", floor))
+    if name in THEIRS and READER.exists():
+        *options, out = values.arguments(THEIRS[name])
+        theirs = [shutil.which("node"), READER, "-q", "-w", "-g", "cpu", *options, folder / out]
+        if name != "export-fewer":  # which also fits what is left to the whole, and they do not
+            floor = seconds(partial(launch, [sys.executable, "-c", "import torch"]), 1) + row.warm
+            row = replace(row, limit=("starting torch, and the warm run", floor))
+        row = replace(row, warm=None, baseline=("splat-transform", launch(theirs)[0]))
     yield row
 
 

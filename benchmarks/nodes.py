@@ -25,6 +25,7 @@ from graphs import changed, needed_for, node, shipped, small
 
 STEPS, FRAMES = 30, 5
 DETAILS = {"FitSplats": f", {STEPS} steps", "VideoToSplats": f", {STEPS} steps", "RenderVideo": f", {FRAMES} frames"}
+STOCK = {"LoadPanorama": "LoadImage", "SaveVideo": "SaveVideo", "SplatExport": "SplatToFile3D"}  # ComfyUI's own
 
 
 def shown(prompt, *keys):
@@ -61,8 +62,11 @@ def plain_workflow(size, folder, into):
             width=width,
         ),
         "40": node("PanoRoamSaveVideo", video=["36", 0]),
+        "41": node("LoadImage", image=picture.name),
+        "42": node("SaveVideo", video=["36", 0], format="mp4", codec="auto"),
+        "43": node("SplatToFile3D", splat=["5", 0]),
     }
-    return shown(prompt, "1", "33", "35")
+    return shown(prompt, "1", "33", "35", "41", "43")
 
 
 def learned_workflows(with_video):
@@ -87,7 +91,7 @@ def with_defaults(prompt, schemas):
 
 
 def costs(server, pid, prompt):
-    """The seconds and peak memory of each of our kinds of node; of the slowest, if there are several."""
+    """The seconds and peak memory of each kind of node; of the slowest, if there are several."""
     marks, found = [], {}
     server.request("/free", {"free_memory": True})  # which forgets the nodes' results too
     time.sleep(0.5)
@@ -97,8 +101,8 @@ def costs(server, pid, prompt):
         raise RuntimeError(str(ending)[:2000])
     starts = [(moment, event["data"]["node"]) for moment, event in marks if event["type"] == "executing"]
     for (start, key), (end, _) in pairwise([*starts, (marks[-1][0], None)]):
-        if (kind := prompt[key]["class_type"]).startswith("PanoRoam"):
-            found[kind] = max(found.get(kind, (0,)), (end - start, most(samples, start - 0.1, end)))
+        kind = prompt[key]["class_type"]
+        found[kind] = max(found.get(kind, (0,)), (end - start, most(samples, start - 0.1, end)))
     return found
 
 
@@ -118,12 +122,14 @@ def session(size, folder, base):
         schemas, pid = server.request("/object_info"), psutil.Process().children()[-1].pid
         for prompt, given in prompts:
             cold, warm = (costs(server, pid, with_defaults(prompt, schemas)) for _ in range(2))
-            for kind, (taken, peak) in cold.items():
-                name = kind.removeprefix("PanoRoam")
+            for kind in (kind for kind in cold if kind.startswith("PanoRoam")):
+                name, (taken, peak) = kind.removeprefix("PanoRoam"), cold[kind]
                 source = "{1} frames {0} wide".format(*inputs.WALKS[size]) if "36" in _sources(prompt, kind) else given
                 row = Row(
                     f"{schemas[kind]['display_name']} node", source + DETAILS.get(name, ""), taken, warm[kind][0], peak
                 )
+                if STOCK.get(name) in warm:
+                    row.baseline = f"ComfyUI's {schemas[STOCK[name]]['display_name']}", warm[STOCK[name]][0]
                 found.setdefault(kind, row)
     missed = [kind for kind in schemas if kind.startswith("PanoRoam") and kind not in found and size == "small"]
     return [*found.values(), *(Row(f"{schemas[kind]['display_name']} node", note="unmeasured") for kind in missed)]
