@@ -49,8 +49,8 @@ COMMANDS = {
         "preview and refine, tiny networks",
     ),
     "data-walks": (
-        f"data walks --rooms 1 --first-room {ROOM} --frames 20 --width {{width}} --out OUT",
-        "20 frames {width} wide",
+        f"data walks --rooms 1 --first-room {ROOM} --frames 4 --width {{width}} --out OUT",
+        "4 frames {width} wide",
     ),
     "data-footage": ("data footage {video} --out OUT", "{walk}"),
     "data-pairs": ("data pairs {walks} --points 3 --width 128 --out OUT", "3 frames, 128 wide"),
@@ -88,10 +88,11 @@ THEIRS = {  # splat-transform's arguments for the same
 class Values:
     """What the braces above stand for. A file is made only when it is asked for."""
 
-    def __init__(self, size, device, folder):
-        pano, walk, splats = (partial(make, folder, size) for make in (inputs.panorama, inputs.walk, inputs.splats))
+    def __init__(self, size, walk_size, device, folder):
+        pano, splats = (partial(make, folder, size) for make in (inputs.panorama, inputs.splats))
+        walk = partial(inputs.walk, folder, walk_size)
         self.plain = {"width": WIDTHS[size], "frames": FRAMES[size], "device": device, "tiny": TINY}
-        self.plain["walk"] = "{1} frames {0} wide".format(*inputs.WALKS[size])
+        self.plain["walk"] = "{1} frames {0} wide".format(*inputs.WALKS[walk_size])
         self.made = {
             "pano": lambda: pano()[0],
             "depth": lambda: pano()[1],
@@ -143,7 +144,12 @@ def twice(arguments, models):
 
 
 def rows(size, device, folder, name):
-    (template, given), values, models = COMMANDS[name], Values(size, device, folder), folder / "inputs/models"
+    walk_size = "usual" if (name, size) == ("sharpen", "large") else size  # its frames are ten times as large already
+    (template, given), values, models = (
+        COMMANDS[name],
+        Values(size, walk_size, device, folder),
+        folder / "inputs/models",
+    )
     if name in ("pano", "eval-prompts", "eval-ablations") and not models.exists():
         random_models.save_scene_models(models)
         random_models.save_generator(*(random_models.place(models, part) for part in ("generator", "lora")))

@@ -59,11 +59,13 @@ def plain_workflow(size, folder, into):
             panorama=["30", 0],
             depth=["38", 2],
             trajectory=["38", 1],
-            width=width,
+            width=inputs.WALKS[size][0],
         ),
         "40": node("PanoRoamSaveVideo", video=["36", 0]),
         "41": node("LoadImage", image=picture.name),
-        "42": node("SaveVideo", video=["36", 0], format="mp4", codec="auto"),
+        "42": node(
+            "SaveVideo", video=["36", 0], **{"codec": "h264", "codec.encoding": "re-encode", "codec.encoding.crf": 17}
+        ),
         "43": node("SplatToFile3D", splat=["5", 0]),
     }
     return shown(prompt, "1", "33", "35", "41", "43")

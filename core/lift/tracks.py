@@ -17,6 +17,7 @@ SPREAD = 1.25  # tangent of half a crop's field of view: the margin lets a corne
 CORNERS, APART = 250, 28  # in each crop: at most so many, and about so many of their gaps to a side
 WINDOW, LEVELS, RETURN = 13, 4, 0.4  # the flow's pixels and pyramid; pixels within which it must come back to its start
 LOST, SKIPS = 0.15, 2  # the share of tracks under which a frame is skipped; and how many may be, in a row
+HOP, FADED = 1.5, 0.3  # corners are followed from one frame until they have moved so many pixels, or this share is left
 SWEEP = 0.2  # radians
 PARALLAX, SURVIVORS = math.radians(2.5), 0.6  # a key frame is due at this much of the one, or this share of the other
 
@@ -91,11 +92,21 @@ def follow(frames: Iterable[np.ndarray], crops: Crops) -> Iterator[Sight]:
                 skipped += 1
                 yield nothing
                 continue
-            sight, skipped = followed, 0
+            skipped = 0
+            if _barely_moved(sight, followed, crops):  # each hop adds an error, so the next starts where this one did
+                yield followed
+                continue
+            sight = followed
         fresh = _fresh_corners(sight, pictures, crops)
         sight = Sight(np.append(sight.tracks, started + np.arange(len(fresh))), np.concatenate([sight.rays, fresh]))
         before, started = pictures, started + len(fresh)
         yield sight
+
+
+def _barely_moved(sight: Sight, followed: Sight, crops: Crops) -> bool:
+    if len(followed.tracks) <= FADED * len(sight.tracks):
+        return False
+    return bool(np.median(length(sight.rays[sight.common(followed)[0]] - followed.rays)) * crops.focal < HOP)
 
 
 def key_frames(sights: list[Sight]) -> list[int]:
