@@ -2,7 +2,6 @@
 
 import json
 
-import cv2
 import numpy as np
 import pytest
 import torch
@@ -17,7 +16,6 @@ from panoroam.core.base.progress import silent
 from panoroam.core.base.settings import LIFT_PRESETS
 from panoroam.core.jobs.lift import reconstruct
 from panoroam.core.jobs.report import Stages
-from panoroam.core.lift import tracks
 from panoroam.core.lift.adjust import Bundle
 from panoroam.core.lift.frames import Exposure
 from panoroam.core.lift.plain import span_plain
@@ -26,7 +24,6 @@ from panoroam.core.lift.tracks import Sight
 from panoroam.core.rooms.generate import generate_room
 from panoroam.core.sphere.cameras import CubeStitcher
 from panoroam.core.sphere.directions import to_pixels
-from panoroam.core.sphere.images import resize
 from panoroam.core.splat.ply import read_ply
 from panoroam.core.splat.render import Renderer
 from panoroam.core.splat.survey import Surveyor
@@ -258,11 +255,8 @@ def test_directions_reach_their_pixels_to_a_hundredth_at_16k():
     np.testing.assert_allclose(to_pixels(rays, 8192), angles * 8192 / np.pi - 0.5, atol=0.01)
 
 
-def test_corners_do_not_fall_behind_in_a_slow_compressed_video(tmp_path):
-    """The panorama turns by a twelfth of a pixel a frame, which a codec mostly leaves out."""
-    fine, crops = ROOM.picture(WALK[0], 3 * ROWS).image, tracks.Crops(ROWS)
-    turned = (cv2.warpAffine(fine, np.array([[1, 0, n / 4], [0, 1, 0]]), (6 * ROWS, 3 * ROWS)) for n in range(49))
-    write_video((resize(picture, ROWS) for picture in turned), tmp_path / "slow.mp4", 30)
-    first, *_, last = tracks.follow(read_video(tmp_path / "slow.mp4").frames(), crops)
-    before, after = (to_pixels(s.rays[at], ROWS) for s, at in zip((first, last), first.common(last), strict=True))
-    assert np.median(np.abs(after - before - (4, 0)).max(1)) < 0.1
+def test_a_walk_of_a_tenth_of_a_pixel_a_frame_is_followed(tmp_path):
+    walk = np.linspace(0, (0.7, 0, 0), 120)
+    write_video((ROOM.picture(place, 96).image for place in walk), tmp_path / "slow.mp4", 30)
+    found = follow_path(read_video(tmp_path / "slow.mp4"), 1.25 * walk, -ROOM.bounds[0, 1])
+    np.testing.assert_allclose(found.positions, walk, atol=0.04)
