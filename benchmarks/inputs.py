@@ -72,7 +72,8 @@ def walk(folder, size):
         (width, frames), room = WALKS[size], generate_room(ROOM)
         true, rays = LOOP.sample(frames), panorama_rays(width // 2)
         asked = 1.25 * true + 0.035 * np.sin(np.linspace(0, 2 * np.pi, frames)[:, None] * [1, 0, 1.5])
-        write_video((_picture(room, place, rays) for place in true), video, 30)
+        fps = 300 if size == "large" else 30  # or the pace would not be a walk's
+        write_video((_picture(room, place, rays) for place in true), video, fps)
         for file, points in zip(paths, (asked, true), strict=True):
             file.write_text(Trajectory(points, timing="frames").to_json(), "utf-8")
 
