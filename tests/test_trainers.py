@@ -37,7 +37,7 @@ SIZES = (
 SCRATCH = f"{VIDEO}sizes = {{ {SIZES}, width = 64, patch = 1 }}\n"
 MODELS = {
     "preview": SCRATCH,
-    "refine": SCRATCH + "preview_width = 32\n",
+    "refine": SCRATCH + "preview_width = 32\nsegments = 4\ntemperature = 0.5\n",
     "self-forcing": f"{VIDEO}base = '{TINY}/preview.safetensors'\nguidance = 1\ncritic_steps = 2\naverage_from = 2\n",
     "inpaint": f"base = '{TINY}/inpainter'\n",
 }
@@ -50,7 +50,7 @@ def data(tmp_path_factory):
     """In a room that the small models were trained in, and on a walk that they were not."""
     root = tmp_path_factory.mktemp("data")
     walks(out=root / "walks", rooms=1, seed=7, frames=240, width=128, depth=True, floor=FLOOR)
-    walks(out=root / "walks", rooms=2, seed=8, frames=130, width=128, depth=True, floor=FLOOR, test=True)
+    walks(out=root / "walks", rooms=3, seed=8, frames=130, width=128, depth=True, floor=FLOOR, test=True)
     pairs([root / "walks"], out=root / "pairs", points=7, width=128)
     return root
 
@@ -205,9 +205,9 @@ def test_from_stock_wan_only_attention_and_the_additions_learn(data, tmp_path):
 
 SHORT = {
     "preview": ("camera", "flow", {"steps": 120, "rate": 2e-3, "samples": 6, "batch": 6}),
-    "refine": ("source", "flow", {"steps": 150, "rate": 4e-3, "samples": 6, "batch": 6}),
+    "refine": ("source", "mean", {"steps": 80, "rate": 4e-3, "samples": 6, "batch": 6}),
     "self-forcing": ("source", "ode", {"steps": 60, "samples": 8, "batch": 6}),
-    "inpaint": ("motion", "noise", {"steps": 100, "rate": 4e-3, "samples": 6, "batch": 12}),
+    "inpaint": ("motion", "noise", {"steps": 250, "rate": 1e-2, "samples": 4, "batch": 6}),
 }
 
 
@@ -220,8 +220,12 @@ def test_a_short_run_learns_from_its_conditions(data, tmp_path, name):
         def forward(self, batch, randoms, step):
             return super().forward(batch | {condition: torch.zeros_like(batch[condition])}, randoms, step)
 
-    model = f"{VIDEO}base = '{TINY}/preview.safetensors'\n" if name == "preview" else None
-    file = configure(tmp_path / "run.toml", data, name, losses=[loss], model=model, **options)
+    starts = {
+        "preview": f"{VIDEO}base = '{TINY}/preview.safetensors'\n",
+        "inpaint": f"{MODELS[name]}teacher_weight = 0\n",
+    }
+    model = starts.get(name)
+    file = configure(tmp_path / "run.toml", data, name, losses=LOSSES[name][:1], model=model, **options)
     curves = []
     for folder, kind in ("whole", KINDS[name]), ("cut", Cut):
         loop.train(kind, file, out=tmp_path / folder, device="cpu")
@@ -238,11 +242,12 @@ def test_the_kept_models_do_what_the_docs_say(data, tmp_path):
     path = proof.follows_the_path(studio, places)
     assert path["right path"] > max(path["opposite path"] + 2, path["first frame repeated"])
     assert path["metres travelled, by speed"][4] > 2 * path["metres travelled, by speed"][1]
-    refined, taught = proof.refine_helps(studio, places), proof.student_nears_teacher(studio, places)
-    assert refined["refined"] > refined["resized and blended"] - 1.5  # it should be the better, and is not yet
+    refined = proof.refine_helps(studio, proof.stretches(data / "walks"))  # its lead is small, so it takes more of them
+    taught = proof.student_nears_teacher(studio, places)
+    assert refined["refined"] > refined["resized and blended"]
     assert taught["after"] > taught["before"] + 3
     errors = proof.adapter_helps(TINY, data / "pairs", 100)[0]
-    assert errors["true motion"] < 1.03 * errors["base"]  # likewise: its gain is within the noise
+    assert errors["true motion"] < errors["base"]
 
 
 def test_the_command_runs_the_trainers_output_as_it_is(data, tmp_path, monkeypatch):

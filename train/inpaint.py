@@ -29,6 +29,7 @@ class InpaintModel(Limited):
     caption: str = ""
     rank: int = limited(RANK, 1, 256)
     teacher_weight: float = limited(0.1, 0, 100)  # the paper's second lambda over its first, which it does not give
+    temperature: float = limited(1.0, 0.1, 1)  # the sampler's noise over training's; less gives less varied fills
 
 
 class InpaintTrainer(Trainer):
@@ -64,7 +65,8 @@ class InpaintTrainer(Trainer):
         return {"clean": clean, "given": torch.cat([small, known]), "motion": sample["motion"], "mask": mask}
 
     def forward(self, batch: Tensors, randoms: list[torch.Generator], step: int) -> dict[str, Tensor]:
-        unet, clean, fresh = self.network.unet, batch["clean"], draw(randoms, batch["clean"])
+        unet, clean = self.network.unet, batch["clean"]
+        fresh = draw(randoms, clean) / self.options.temperature
         times = choose(randoms, self.noiser.config.num_train_timesteps).to(self.device)
         inputs = torch.cat([self.noiser.add_noise(clean, fresh, times), batch["given"]], 1)
         goal = (

@@ -1,6 +1,7 @@
 """Train OmniRoam's refine stage: a slow, large clip from a window of a fast, small one."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -24,7 +25,10 @@ class RefineTrainer(VideoTrainer):
 
     def __init__(self, config: Config, device: torch.device) -> None:
         super().__init__(config, device)
-        self.readers = {name: clips.refine for name, clips in self.clips.items()}
+        segments = self.options.segments
+        self.readers = {name: partial(clips.refine, segments=segments) for name, clips in self.clips.items()}
+        if segments:
+            self.identity = self.identity, segments
         self.previewer = None
         if self.options.preview:
             checkpoint = read_checkpoint(config.root / self.options.preview)

@@ -3,16 +3,15 @@
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..core.base import models
 from ..core.base.device import half_precision
 from ..core.base.errors import InputError
-from ..core.base.settings import NEGATIVE_PROMPT, SAMPLER_PRESETS, Limited, Stage, limited
+from ..core.base.settings import MAX_SPEED, NEGATIVE_PROMPT, SAMPLER_PRESETS, Limited, Stage, limited
 from ..core.omniroam import pixels, text
 from ..core.omniroam.checkpoint import read_base, write_checkpoint
 from ..core.omniroam.codec import Codec
@@ -25,6 +24,7 @@ from .config import Config, table
 from .data.clips import Clips
 from .feed import Tensors
 from .loop import Trainer, choose, draw
+from .start import at_rest, from_scratch, ready_to_copy
 
 LEVELS = 1000
 EXTRAS = "projector", "cam_traj_encoder", "global_context_encoder", "speed_token"
@@ -46,6 +46,8 @@ class VideoModel(Limited):
     both_ways: bool = False  # also walk each walk backwards
     preview_width: int = limited(960, 16, 2880)  # refine's sources are degraded to it
     preview: str = ""  # a preview model whose clips are refine's sources, in place of degraded true ones
+    segments: int = limited(0, 0, int(MAX_SPEED))  # refine learns only to slow a clip so many times; 0 means any
+    temperature: float = limited(1.0, 0.1, 1)  # the share of the data's scatter that its samples have
     # Of the distribution matching phase:
     critic_share: float = limited(0.4, 0, 100)  # of the rate
     critic_steps: int = limited(10, 1, 100)  # for each of the previewer's
@@ -106,18 +108,21 @@ class VideoTrainer(Trainer):
             options.sizes, self.config.path
         )
         network = Network(spec)
+        if not options.base:
+            from_scratch(network)
+            if self.stage == "refine":
+                ready_to_copy(network)
+            return network
         for name, value in network.named_parameters():
             if name in weights and weights[name].shape == value.shape:
                 value.data.copy_(weights[name])
-            elif not options.base:
-                _from_scratch(name, value)
             elif any(extra in name for extra in EXTRAS):
-                _at_rest(name, value)
+                at_rest(name, value)
             else:
                 raise InputError(
                     path, f"has no {name} of shape {list(value.shape)}", "Give Wan 2.1 T2V, or a model of ours"
                 )
-            value.requires_grad_(not options.base or learns(name))
+            value.requires_grad_(learns(name))
         return network
 
     def encode(self, frames: Tensor) -> Tensor:
@@ -137,11 +142,17 @@ class VideoTrainer(Trainer):
     def forward(self, batch: Tensors, randoms: list[torch.Generator], step: int) -> dict[str, Tensor]:
         sigma, weight = (values[level] for level in [choose(randoms, LEVELS)] for values in training_levels())
         negative = (choose(randoms, LEVELS) < LEVELS * self.options.negative_share).to(self.device)
-        clean, fresh = batch["target"] * (1 - 0.05 * negative.view(-1, 1, 1, 1, 1)), draw(randoms, batch["target"])
+        clean = batch["target"] * (1 - 0.05 * negative.view(-1, 1, 1, 1, 1))
+        fresh, losses = draw(randoms, clean), {}
         texts = [self.network.read(torch.cat(self.contexts)[negative.long()])]
+        if self.options.temperature < 1:  # from pure noise the network gives its mean, and targets are drawn towards it
+            start = draw(randoms, clean)
+            mean = start - self.flow(self.network, start, torch.ones_like(sigma), batch, texts)[0]
+            losses["mean"] = (mean - clean).square().mean()
+            clean = torch.lerp(mean.detach(), clean, self.options.temperature)
         (flow,) = self.flow(self.network, add_noise(clean, fresh, sigma), sigma, batch, texts)
         errors = (flow - (fresh - clean)).square().flatten(1).mean(1)
-        return {"flow": (errors * weight.to(self.device) if self.options.bell else errors).mean()}
+        return losses | {"flow": (errors * weight.to(self.device) if self.options.bell else errors).mean()}
 
     def picture(self, sample_: Tensors) -> np.ndarray:
         batch = {name: value[None] for name, value in sample_.items()}
@@ -161,22 +172,3 @@ class VideoTrainer(Trainer):
     def export(self, folder: Path) -> Path:
         write_checkpoint(self.network, path := folder / f"{self.name}.safetensors")
         return path
-
-
-def _from_scratch(name: str, value: Any) -> None:
-    """With nothing to preserve, gates start open. At rest, a small model is very slow to notice its path."""
-    if "projector" in name:
-        _at_rest(name, value)
-    elif name == "speed_token_scale":
-        value.data.fill_(0.5)
-    elif name.startswith("blocks") and name.endswith("modulation"):
-        value.data[:, [2, 5]] = 0.5
-
-
-def _at_rest(name: str, value: Any) -> None:
-    if name.endswith("projector.weight"):
-        nn.init.eye_(value)
-    elif name == "speed_token_proj.weight":
-        nn.init.normal_(value, std=0.01)
-    else:
-        nn.init.constant_(value, 0.1 if name == "speed_token_scale" else 0)

@@ -18,6 +18,7 @@ CORNERS, APART = 250, 28  # in each crop: at most so many, and about so many of 
 WINDOW, LEVELS, RETURN = 13, 4, 0.4  # the flow's pixels and pyramid; pixels within which it must come back to its start
 LOST, SKIPS = 0.15, 2  # the share of tracks under which a frame is skipped; and how many may be, in a row
 HOP, FADED = 1.5, 0.3  # corners are followed from one frame until they have moved so many pixels, or this share is left
+SCARCE = 60  # with so few corners, every frame is searched for more
 SWEEP = 0.2  # radians
 PARALLAX, SURVIVORS = math.radians(2.5), 0.6  # a key frame is due at this much of the one, or this share of the other
 
@@ -104,9 +105,14 @@ def follow(frames: Iterable[np.ndarray], crops: Crops) -> Iterator[Sight]:
 
 
 def _barely_moved(sight: Sight, followed: Sight, crops: Crops) -> bool:
-    if len(followed.tracks) <= FADED * len(sight.tracks):
+    if len(followed.tracks) <= max(FADED * len(sight.tracks), SCARCE):
         return False
-    return bool(np.median(length(sight.rays[sight.common(followed)[0]] - followed.rays)) * crops.focal < HOP)
+    moves = length(sight.rays[sight.common(followed)[0]] - followed.rays)
+    return _usual(moves) * crops.focal < HOP
+
+
+def _usual(moves: np.ndarray) -> float:
+    return float(max(np.median(moves), 0.6 * np.quantile(moves, 0.85)))  # most may be of clouds, which never move
 
 
 def key_frames(sights: list[Sight]) -> list[int]:
@@ -129,7 +135,7 @@ def parallax(first: np.ndarray, second: np.ndarray) -> float:
         left, _, right = np.linalg.svd(first.T @ (second * weights[:, None]))
         errors = length(first @ left @ right - second)
         weights = 1 / (errors + 1e-3)
-    return float(max(np.median(errors), 0.6 * np.quantile(errors, 0.85)))  # most may be of clouds, which never move
+    return _usual(errors)
 
 
 def _advance(sight: Sight, before: np.ndarray, after: np.ndarray, crops: Crops) -> Sight:

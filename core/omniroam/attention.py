@@ -40,9 +40,14 @@ def attend_in_chunks(q: Tensor, k: Tensor, v: Tensor, max_scores: int = MAX_SCOR
     return out
 
 
+def spatial_pairs(head_dim: int) -> int:
+    """Those of a head that the row turns, and as many for the column. Time has the rest, and comes first."""
+    return head_dim // 6
+
+
 def rotations(frames: range, rows: int, columns: int, head_dim: int, device: torch.device) -> Tensor:
-    """Cosine and sine [frames, tokens, 1, head_dim / 2, 2]. Time, row and column each turn a share of the pairs."""
-    spatial = head_dim // 6
+    """Cosine and sine [frames, tokens, 1, head_dim / 2, 2]."""
+    spatial = spatial_pairs(head_dim)
     axes = (frames, head_dim // 2 - 2 * spatial), (range(rows), spatial), (range(columns), spatial)
     parts = []
     for axis, (places, pairs) in enumerate(axes):

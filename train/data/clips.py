@@ -13,7 +13,7 @@ from ...core.base.notes import logger
 from ...core.base.settings import MAX_SPEED
 from ...core.omniroam import pixels
 from ...core.omniroam.clips import METRES_PER_FRAME, camera_rows, in_steps, log_speed
-from ...core.omniroam.refine import latent_mask
+from ...core.omniroam.refine import latent_mask, windows
 from ...core.omniroam.solver import as_trained
 from ...core.omniroam.spec import FRAMES_PER_LATENT
 from ...core.video.walk import Walk, scene_folders
@@ -73,14 +73,16 @@ class Clips:
             **_steering(walk.positions[order[start + offsets]], speed),
         }
 
-    def refine(self, index: int) -> dict[str, Tensor]:
-        """The target is all the frames that a window of the fast clip spans."""
+    def refine(self, index: int, segments: int = 0) -> dict[str, Tensor]:
+        """The target is all the frames that a window of the fast clip spans: any window, or one of `segments`."""
         rng = np.random.default_rng(index)
         walk, order = self._walk(rng)
-        offsets, speed = self._offsets(walk, _fast(rng), len(order))
+        offsets, speed = self._offsets(walk, segments or _fast(rng), len(order))
         offsets += rng.integers(len(order) - offsets[-1])
         size = min(self.frames, max(2, math.ceil(self.frames / speed)))
         window = range(first := int(rng.integers(self.frames - size + 1)), first + size)
+        if segments:
+            window = windows(segments, self.frames, even=True)[rng.integers(segments)]
         spanned = self._pictures(walk, order[offsets[window[0]] : offsets[window[-1]] + 1]).float()
         return {
             "source": self._pictures(walk, order[offsets]),

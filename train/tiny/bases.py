@@ -56,16 +56,16 @@ def _codec_weights() -> Tensors:
         conv(f"{name}.residual.2", width, width, 1, 3, 3)
         conv(f"{name}.residual.6", width, width, 1, 3, 3, gain=0.1)
 
-    conv("encoder.conv1", 8, 3, 1, 3, 3)
+    conv("encoder.conv1", 16, 3, 1, 3, 3)
     conv("decoder.conv1", 64, 16, 1, 3, 3)
-    for level, (narrow, wide) in enumerate([(8, 16), (16, 32), (32, 64)]):
+    for level, (narrow, wide) in enumerate([(16, 24), (24, 48), (48, 64)]):
         conv(f"encoder.downsamples.{level}.resample.1", wide, narrow, 3, 3)
         conv(f"decoder.upsamples.{2 - level}.resample.1", narrow, wide, 3, 3)
         if level:
             conv(f"encoder.downsamples.{level}.time_conv", wide, wide, 3, 1, 1)
             conv(f"decoder.upsamples.{2 - level}.time_conv", 2 * wide, wide, 3, 1, 1, gain=0.1)
             weights[f"decoder.upsamples.{2 - level}.time_conv.weight"][:, :, 2, 0, 0] += torch.eye(wide).repeat(2, 1)
-    for side, width, out in ("encoder", 64, 32), ("decoder", 8, 3):
+    for side, width, out in ("encoder", 64, 32), ("decoder", 16, 3):
         residual(f"{side}.middle.0", 64)
         weights[f"{side}.head.0.gamma"] = torch.ones(width)
         conv(f"{side}.head.2", out, width, 1, 3, 3)
@@ -77,7 +77,8 @@ def _codec_weights() -> Tensors:
 def train_codec(walks: Path, file: Path, steps: int, progress: Progress) -> None:
     torch.manual_seed(0)
     rng, weights = np.random.default_rng(0), {name: value.requires_grad_() for name, value in _codec_weights().items()}
-    sources = [Clips.of(walks, 5, width, True) for width in (64, 128)]
+    # With fewer than three latent frames, the layers that look back in time would only ever see their padding.
+    sources = [Clips.of(walks, 9, width, True) for width in (64, 128)]
     pool = [sources[index % 2].preview(index)["target"] for index in range(min(4 * steps, 1500))]
 
     def encode(count: int) -> tuple[Tensor, Tensor]:
@@ -130,11 +131,11 @@ def start_inpainter(pairs: Path, folder: Path, steps: int, progress: Progress) -
 
     torch.manual_seed(0)
     blocks: dict[str, Any] = {
-        "down_block_types": ["DownEncoderBlock2D"] * 3,
-        "up_block_types": ["UpDecoderBlock2D"] * 3,
+        "down_block_types": ["DownEncoderBlock2D"] * 2,
+        "up_block_types": ["UpDecoderBlock2D"] * 2,
     }
     vae = diffusers.AutoencoderKL(
-        block_out_channels=(8, 16, 32), norm_num_groups=2, mid_block_add_attention=False, **blocks
+        block_out_channels=(16, 16), norm_num_groups=1, mid_block_add_attention=False, **blocks
     )
     faces = Faces.of(pairs, FACE)
     pool = torch.stack([faces(index)["target"] for index in range(min(4 * steps, 1000))]).movedim(-1, 1) / 127.5 - 1
@@ -148,16 +149,16 @@ def start_inpainter(pairs: Path, folder: Path, steps: int, progress: Progress) -
         vae.register_to_config(scaling_factor=1 / vae.encode(pool[:256]).latent_dist.mode().std().item())
     tokens = {token: index for index, token in enumerate(["<|startoftext|>", "<|endoftext|>", *string.ascii_lowercase])}
     text = {"hidden_size": 32, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
-    unet = {"block_out_channels": (32, 48), "layers_per_block": 1, "norm_num_groups": 8, "attention_head_dim": 2}
+    unet = {"block_out_channels": (16, 48), "layers_per_block": 1, "norm_num_groups": 8, "attention_head_dim": 2}
     unet |= {
-        "down_block_types": ("CrossAttnDownBlock2D", "DownBlock2D"),
-        "up_block_types": ("UpBlock2D", "CrossAttnUpBlock2D"),
+        "down_block_types": ("DownBlock2D", "CrossAttnDownBlock2D"),
+        "up_block_types": ("CrossAttnUpBlock2D", "UpBlock2D"),
     }
     diffusers.StableDiffusionInpaintPipeline(
         vae,
         hf.CLIPTextModel(hf.CLIPTextConfig(vocab_size=len(tokens), bos_token_id=0, eos_token_id=1, **text)),
         hf.CLIPTokenizer(vocab=tokens, merges=[], model_max_length=4),
-        diffusers.UNet2DConditionModel(FACE // 4, in_channels=9, cross_attention_dim=32, **unet),
+        diffusers.UNet2DConditionModel(FACE // 2, in_channels=9, cross_attention_dim=32, **unet),
         diffusers.DDIMScheduler(prediction_type="v_prediction", clip_sample=False, steps_offset=1),
         None,
         None,

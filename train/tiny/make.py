@@ -20,30 +20,30 @@ from ..self_forcing import SelfForcingTrainer
 from . import bases
 from .proof import prove
 
-ROOMS, NEW_ROOMS, WIDTH = 6, 3, 128
+ROOMS, NEW_ROOMS, WIDTH = 3, 3, 128
 FLOOR = -1.52  # the underside of the rooms' floors, which puts the camera 1.28 m up
-BASE_STEPS = 1200
+CODEC_STEPS, AUTOENCODER_STEPS = 5000, 1500
 
 
 def make_data(out: Path, progress: Progress) -> None:
     common: dict[str, Any] = {"width": WIDTH, "depth": True, "floor": FLOOR, "progress": progress}
-    walks(out=out / "walks", rooms=ROOMS, walks=2, frames=600, **common)
-    walks(out=out / "walks", rooms=ROOMS, seed=2, frames=200, test=True, **common)
+    walks(out=out / "walks", rooms=ROOMS, walks=2, frames=800, **common)
+    walks(out=out / "walks", rooms=ROOMS, seed=2, walks=2, frames=200, test=True, **common)
     walks(out=out / "new rooms", rooms=NEW_ROOMS, first_room=ROOMS, frames=200, test=True, **common)
-    pairs([out / "walks"], out=out / "pairs", points=16, width=WIDTH, progress=progress)
+    pairs([out / "walks"], out=out / "pairs", points=20, width=WIDTH, progress=progress)
 
 
 def make_video_models(out: Path, progress: Progress) -> None:
     if not (out / "codec.safetensors").exists():
         bases.write_prompts(out / "prompts")
-        bases.train_codec(out / "walks", out / "codec.safetensors", BASE_STEPS, progress)
+        bases.train_codec(out / "walks", out / "codec.safetensors", CODEC_STEPS, progress)
     for kind in PreviewTrainer, SelfForcingTrainer, RefineTrainer:
         train(kind, "tiny", out=out / kind.name, data=out, device="cpu", progress=progress)
 
 
 def make_inpainter(out: Path, progress: Progress) -> None:
     if not (out / "inpaint-start").exists():
-        bases.start_inpainter(out / "pairs", draft := out / ".inpaint-start", BASE_STEPS // 2, progress)
+        bases.start_inpainter(out / "pairs", draft := out / ".inpaint-start", AUTOENCODER_STEPS, progress)
         draft.rename(out / "inpaint-start")
     for kind in bases.BaseInpaintTrainer, InpaintTrainer:
         train(kind, "tiny", out=out / kind.name, data=out, device="cpu", progress=progress)
