@@ -207,7 +207,7 @@ SHORT = {
     "preview": ("camera", "flow", {"steps": 120, "rate": 2e-3, "samples": 6, "batch": 6}),
     "refine": ("source", "mean", {"steps": 80, "rate": 4e-3, "samples": 6, "batch": 6}),
     "self-forcing": ("source", "ode", {"steps": 60, "samples": 8, "batch": 6}),
-    "inpaint": ("motion", "noise", {"steps": 200, "rate": 1e-2, "samples": 4, "batch": 6}),
+    "inpaint": ("given", "noise", {"steps": 80, "rate": 4e-3, "samples": 6, "batch": 6}),
 }
 
 
